@@ -17,6 +17,7 @@ check: $(VENV)/.has-check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/oracle tests/gpu tests/distribution
+	$(BIN)/python -m pytest -q tests/pretrained
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/manual
 
 # On a machine with a GPU, and with the Python that is there: nothing is installed.

@@ -1,9 +1,11 @@
 """Keras' interface on a small autodiff core and compiler: `import deepkit as keras`."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from deepkit import ops, random
+from deepkit.autodiff import backward
 from deepkit.autodiff.batching import vmap
 from deepkit.autodiff.checking import check_grads
 from deepkit.autodiff.custom import define_op
@@ -12,14 +14,16 @@ from deepkit.autodiff.nan import detect_nan
 from deepkit.autodiff.tape import GradientTape
 from deepkit.autodiff.transforms import grad, jvp, value_and_grad, vjp
 from deepkit.compiler.backends import set_tf32
+from deepkit.compiler.eager import by_kernel
 from deepkit.compiler.jit import jit
 from deepkit.compiler.listing import trace
 from deepkit.core.devices import device
-from deepkit.core.missing import refuse_name
 from deepkit.core.phase import is_training, learning_phase
-from deepkit.core.symbolic import KerasTensor
-from deepkit.core.tensor import Tensor
+from deepkit.core.tensor import Tensor, hooks
 from deepkit.core.variable import Variable
+from deepkit.names.finder import Finder
+from deepkit.names.missing import refuse_name
+from deepkit.symbolic import KerasTensor
 
 if TYPE_CHECKING:
     from deepkit import (
@@ -31,7 +35,10 @@ if TYPE_CHECKING:
         constraints,
         data,
         datasets,
+        distillation,
         distribution,
+        dtype_policies,
+        hub,
         initializers,
         layers,
         losses,
@@ -44,10 +51,16 @@ if TYPE_CHECKING:
         preprocessing,
         regularizers,
         saving,
+        tree,
         utils,
+        visualization,
+        wrappers,
     )
+    from deepkit.dtype_policies import DTypePolicy, FloatDTypePolicy
     from deepkit.initializers import Initializer
     from deepkit.layers import Input, InputSpec, Layer
+    from deepkit.layers.operations import Function, Operation, StatelessScope, name_scope
+    from deepkit.layers.remat import RematScope, remat
     from deepkit.losses import Loss
     from deepkit.metrics import Metric
     from deepkit.models import Model, Sequential
@@ -56,7 +69,14 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+sys.meta_path.append(Finder())
+hooks.backward, hooks.kernel = backward, by_kernel
+hooks.initializer = lambda name: sys.modules[__name__].initializers.get(name)
+
 __all__ = [
+    "DTypePolicy",
+    "FloatDTypePolicy",
+    "Function",
     "GradientTape",
     "Initializer",
     "Input",
@@ -66,9 +86,12 @@ __all__ = [
     "Loss",
     "Metric",
     "Model",
+    "Operation",
     "Optimizer",
     "Regularizer",
+    "RematScope",
     "Sequential",
+    "StatelessScope",
     "Tensor",
     "Variable",
     "activations",
@@ -83,9 +106,12 @@ __all__ = [
     "define_op",
     "detect_nan",
     "device",
+    "distillation",
     "distribution",
+    "dtype_policies",
     "grad",
     "hessian",
+    "hub",
     "hvp",
     "initializers",
     "is_training",
@@ -99,6 +125,7 @@ __all__ = [
     "metrics",
     "mixed_precision",
     "models",
+    "name_scope",
     "nesting_depth",
     "ops",
     "optimize",
@@ -107,14 +134,18 @@ __all__ = [
     "preprocessing",
     "random",
     "regularizers",
+    "remat",
     "saving",
     "set_tf32",
     "trace",
+    "tree",
     "utils",
     "value_and_grad",
     "version",
+    "visualization",
     "vjp",
     "vmap",
+    "wrappers",
 ]
 
 
@@ -127,11 +158,19 @@ def version() -> str:
     return __version__
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext deepkit` makes `keras` and `tensorflow` give deepkit in a live notebook."""
+    importlib.import_module("deepkit.compat.imports").load_ipython_extension(shell)
+
+
 _HOMES = {
     **dict.fromkeys(["Input", "InputSpec", "Layer"], "layers"),
     **dict.fromkeys(["Model", "Sequential"], "models"),
     **{name: f"{name.lower()}s" for name in ("Initializer", "Metric", "Optimizer", "Regularizer")},
     "Loss": "losses",
+    **dict.fromkeys(["Function", "Operation", "StatelessScope", "name_scope"], "layers.operations"),
+    **dict.fromkeys(["RematScope", "remat"], "layers.remat"),
+    **dict.fromkeys(["DTypePolicy", "FloatDTypePolicy"], "dtype_policies"),
 }
 
 

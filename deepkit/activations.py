@@ -5,12 +5,18 @@ Each keeps its input's shape, but for `glu` and `crelu`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.config import serialize
-from deepkit.core.registry import LAYERS, Registry, custom_object_scope
+from deepkit.configs.configurable import serialize
+from deepkit.configs.registry import (
+    LAYERS,
+    CustomObjects,
+    Identifier,
+    Registry,
+    custom_object_scope,
+)
+from deepkit.core.aliases import Function
 from deepkit.core.tensor import Tensor, TensorLike
 from deepkit.ops import (
     celu,
@@ -206,7 +212,16 @@ def smooth_step(x: TensorLike, steepness: float = 20.0) -> Tensor:
     return sigmoid(ops.multiply(x, steepness))
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Callable[..., Any]:
+def legacy_hard_sigmoid(x: TensorLike) -> Tensor:
+    """Return `clip(0.2 * x + 0.5, 0, 1)`, which was "hard_sigmoid" before Keras 3.
+
+    >>> deepkit.activations.get("legacy_hard_sigmoid")([-3.0, 1.0])
+    Tensor([0. , 0.7])
+    """
+    return ops.clip(ops.multiply(x, 0.2) + 0.5, 0, 1)
+
+
+def deserialize(config: Identifier, custom_objects: CustomObjects = None) -> Function:
     """Return the activation that `serialize` described.
 
     >>> deepkit.activations.deserialize("double", {"double": lambda x: 2 * x})(4)
@@ -216,7 +231,7 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
         return get(config)
 
 
-def get(identifier: Any) -> Callable[..., Any]:
+def get(identifier: Any) -> Function:
     """Return the activation of that name, or a function as it is. None means `linear`.
 
     >>> deepkit.activations.get("relu")(-1.0)
@@ -230,3 +245,4 @@ def get(identifier: Any) -> Callable[..., Any]:
 _REGISTRY = Registry("activation", "keras.activations")
 _HELPERS = ("deserialize", "get", "serialize")
 _REGISTRY.entries |= {name: globals()[name] for name in __all__ if name not in _HELPERS}
+_REGISTRY.register()(legacy_hard_sigmoid)  # by name only, for old models

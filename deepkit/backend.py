@@ -8,6 +8,7 @@ np.float32(5.0)
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,12 +24,20 @@ from deepkit.config import (
     set_floatx,
     set_image_data_format,
 )
+from deepkit.configs.arguments import Axes, ShapeLike
+from deepkit.configs.configurable import clear_session
 from deepkit.core import nest
-from deepkit.core.config import clear_session
-from deepkit.core.dtypes import as_dtype, name_of_dtype
+from deepkit.core.aliases import Nest
+from deepkit.core.dtypes import (
+    DTypeLike,
+    as_dtype,
+    common_dtype,
+    is_float,
+    name_of_dtype,
+    with_scalar,
+)
 from deepkit.core.errors import suggestion
 from deepkit.core.phase import is_training, set_learning_phase
-from deepkit.core.symbolic import KerasTensor
 from deepkit.core.tensor import Tensor, TensorLike
 from deepkit.core.variable import Variable
 from deepkit.models.model import Model
@@ -85,6 +94,8 @@ from deepkit.ops import (
     zeros,
     zeros_like,
 )
+from deepkit.random.generator import Seed
+from deepkit.symbolic import KerasTensor
 
 __all__ = [
     "abs",
@@ -106,6 +117,8 @@ __all__ = [
     "constant",
     "cos",
     "count_params",
+    "ctc_batch_cost",
+    "ctc_decode",
     "cumsum",
     "dot",
     "dropout",
@@ -156,6 +169,7 @@ __all__ = [
     "repeat",
     "repeat_elements",
     "reshape",
+    "result_type",
     "reverse",
     "round",
     "set_epsilon",
@@ -209,22 +223,36 @@ def __getattr__(name: str) -> Any:
 # Dtypes and names
 
 
-def standardize_dtype(dtype: Any) -> str:
+def standardize_dtype(dtype: DTypeLike) -> str:
     """Return the name of a dtype."""
     return name_of_dtype(dtype)
 
 
-def is_float_dtype(dtype: Any) -> bool:
+def result_type(*dtypes: DTypeLike) -> str:
+    """Return the dtype of a sum of tensors of these dtypes. `int` and `float` are bare numbers.
+
+    >>> deepkit.backend.result_type("int32", "float16", float)
+    'float16'
+    """
+    bare = {each for each in dtypes if each is int or each is float}
+    given = [as_dtype(each) for each in dtypes if each is not int and each is not float]
+    found = functools.reduce(common_dtype, given, as_dtype(bool))
+    if not dtypes or (float in bare and not is_float(found)):
+        return floatx()
+    return name_of_dtype(with_scalar(found, 0) if bare else found)
+
+
+def is_float_dtype(dtype: DTypeLike) -> bool:
     """Say whether a dtype is a float."""
-    return as_dtype(dtype).kind == "f"
+    return is_float(as_dtype(dtype))
 
 
-def is_int_dtype(dtype: Any) -> bool:
+def is_int_dtype(dtype: DTypeLike) -> bool:
     """Say whether a dtype is an integer, with or without a sign."""
     return as_dtype(dtype).kind in "iu"
 
 
-def is_keras_tensor(x: Any) -> bool:
+def is_keras_tensor(x: object) -> bool:
     """Say whether `x` is a placeholder of a functional model."""
     return isinstance(x, KerasTensor)
 
@@ -238,18 +266,18 @@ def get_uid(prefix: str = "") -> int:
 # Values
 
 
-def constant(value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
+def constant(value: object, dtype: DTypeLike = None, shape: ShapeLike | None = None) -> Tensor:
     """Make a tensor, of floats by default. One number fills `shape`; several are folded into it."""
     x = ops.convert_to_tensor(value, as_dtype(dtype))
     return x if shape is None else ops.broadcast_to(x, shape) if x.size == 1 else x.reshape(shape)
 
 
-def variable(value: Any, dtype: Any = None, name: str | None = None) -> Variable:
+def variable(value: object, dtype: DTypeLike = None, name: str | None = None) -> Variable:
     """Make a Variable, of floats by default."""
     return Variable(value, dtype=as_dtype(dtype), name=name)
 
 
-def get_value(x: Any) -> Any:
+def get_value(x: TensorLike) -> Any:
     """Return a tensor or variable as a NumPy array or number."""
     return np.array(x)[()]
 
@@ -257,32 +285,32 @@ def get_value(x: Any) -> Any:
 eval = get_value
 
 
-def set_value(x: Variable, value: Any) -> None:
+def set_value(x: Variable, value: object) -> None:
     """Assign to a variable, such as `optimizer.learning_rate`."""
     x.assign(value)
 
 
-def cast_to_floatx(x: Any) -> Any:
+def cast_to_floatx(x: TensorLike) -> Any:
     """Convert a tensor or an array to the default float."""
     return cast(x, floatx()) if ops.is_tensor(x) else np.asarray(x, floatx())
 
 
-def int_shape(x: Any) -> tuple[int | None, ...]:
+def int_shape(x: TensorLike) -> tuple[int | None, ...]:
     """Return `x.shape`."""
     return tuple(x.shape)
 
 
-def count_params(x: Any) -> int:
+def count_params(x: TensorLike) -> int:
     """Return the number of elements."""
     return int(x.size)
 
 
-def function(inputs: Any, outputs: Any) -> Callable[[Any], Any]:
+def function(inputs: Nest, outputs: Nest) -> Callable[[Any], Any]:
     """Return a function from arrays for a model's placeholders `inputs` to those for `outputs`."""
     sources, (targets, structure) = nest.leaves(inputs), nest.flatten(outputs)
     model = Model(sources, targets)
 
-    def run(values: Any) -> Any:
+    def run(values: TensorLike) -> Any:
         is_bare = not isinstance(values, (list, tuple))
         results = model([values] if is_bare else list(values))
         return nest.unflatten(structure, map(np.array, nest.leaves(results)))
@@ -298,13 +326,13 @@ def learning_phase() -> int:
     return int(is_training())
 
 
-def in_train_phase(x: Any, alt: Any, training: bool | None = None) -> Any:
+def in_train_phase(x: TensorLike, alt: TensorLike, training: bool | None = None) -> Any:
     """Return `x` in training and `alt` otherwise. Either may be a function without arguments."""
     chosen = x if (is_training() if training is None else training) else alt
     return chosen() if callable(chosen) else chosen
 
 
-def in_test_phase(x: Any, alt: Any, training: bool | None = None) -> Any:
+def in_test_phase(x: TensorLike, alt: TensorLike, training: bool | None = None) -> Any:
     """Return `alt` in training and `x` otherwise."""
     return in_train_phase(alt, x, training)
 
@@ -322,7 +350,7 @@ def argmin(x: TensorLike, axis: int = -1) -> Tensor:
     return ops.argmin(x, axis)
 
 
-def concatenate(tensors: Any, axis: int = -1) -> Tensor:
+def concatenate(tensors: Nest, axis: int = -1) -> Tensor:
     """`ops.concatenate`, along the last axis by default."""
     return ops.concatenate(tensors, axis)
 
@@ -360,12 +388,12 @@ def pow(x: TensorLike, a: TensorLike) -> Tensor:
     return ops.power(x, a)
 
 
-def l2_normalize(x: TensorLike, axis: Any = None) -> Tensor:
+def l2_normalize(x: TensorLike, axis: Axes = None) -> Tensor:
     """Divide by the length along `axis`, or by that of the whole."""
     return x * ops.rsqrt(maximum(sum(square(x), axis, keepdims=True), 1e-12))
 
 
-def reshape(x: TensorLike, shape: Any) -> Tensor:
+def reshape(x: TensorLike, shape: ShapeLike) -> Tensor:
     """`ops.reshape`."""
     return ops.reshape(x, shape)
 
@@ -385,7 +413,7 @@ def permute_dimensions(x: TensorLike, pattern: Any) -> Tensor:
     return transpose(x, pattern)
 
 
-def reverse(x: TensorLike, axes: Any) -> Tensor:
+def reverse(x: TensorLike, axes: Axes) -> Tensor:
     """`ops.flip`."""
     return ops.flip(x, axes)
 
@@ -405,7 +433,7 @@ def gather(reference: TensorLike, indices: TensorLike) -> Tensor:
     return ops.take(reference, indices, 0)
 
 
-def batch_dot(x: TensorLike, y: TensorLike, axes: Any = None) -> Tensor:
+def batch_dot(x: TensorLike, y: TensorLike, axes: Axes = None) -> Tensor:
     """For each sample, sum products over one axis of `x` and one of `y`, as in a matrix product."""
     if axes is None:
         axes = (-1, -1 if ndim(y) == 2 else -2)
@@ -419,7 +447,9 @@ def batch_dot(x: TensorLike, y: TensorLike, axes: Any = None) -> Tensor:
     return expand_dims(product) if kept == "b" else product
 
 
-def switch(condition: TensorLike, then_expression: Any, else_expression: Any) -> Tensor:
+def switch(
+    condition: TensorLike, then_expression: TensorLike, else_expression: TensorLike
+) -> Tensor:
     """`ops.where`, with `condition` matched to the first axes."""
     yes, no = (each() if callable(each) else each for each in (then_expression, else_expression))
     for _ in range(ndim(yes) - ndim(condition)):
@@ -427,9 +457,32 @@ def switch(condition: TensorLike, then_expression: Any, else_expression: Any) ->
     return ops.where(condition, yes, no)
 
 
-def dropout(x: TensorLike, level: float, noise_shape: Any = None, seed: Any = None) -> Tensor:
+def dropout(
+    x: TensorLike, level: float, noise_shape: ShapeLike | None = None, seed: Seed = None
+) -> Tensor:
     """`random.dropout`."""
     return random.dropout(x, level, noise_shape, seed)
+
+
+def ctc_batch_cost(
+    y_true: TensorLike, y_pred: TensorLike, input_length: TensorLike, label_length: TensorLike
+) -> Tensor:
+    """`ops.ctc_loss` as a column, for probabilities whose last class is the blank."""
+    logits = ops.log(ops.add(y_pred, epsilon()))
+    return expand_dims(ops.ctc_loss(y_true, logits, label_length, input_length, -1))
+
+
+def ctc_decode(
+    y_pred: TensorLike,
+    input_length: TensorLike,
+    greedy: bool = True,
+    beam_width: int = 100,
+    top_paths: int = 1,
+) -> tuple[list[Tensor], Tensor]:
+    """`ops.ctc_decode` with a list of paths, for probabilities whose last class is the blank."""
+    logits, strategy = ops.log(ops.add(y_pred, epsilon())), "greedy" if greedy else "beam_search"
+    paths, scores = ops.ctc_decode(logits, input_length, strategy, beam_width, top_paths, True, -1)
+    return ops.unstack(ops.cast(paths, "int64")), scores
 
 
 random_normal, random_uniform, truncated_normal = (

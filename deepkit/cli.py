@@ -19,6 +19,12 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _check(paths: list[Path]) -> None:
+    from deepkit.compat import check  # only this command needs it
+
+    check.run(paths)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="deepkit")
     parser.add_argument("--version", action="version", version=f"deepkit {deepkit.__version__}")
@@ -35,10 +41,15 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("doctor", help="show versions, processor, cache and GPUs")
     command.set_defaults(run=lambda given: doctor.run())
 
-    command = commands.add_parser("run", help="run a Keras script on deepkit, unedited")
+    command = commands.add_parser("run", help="run a Keras script or notebook, unedited")
+    command.add_argument("--output", type=Path, help="save the notebook here, with its outputs")
     command.add_argument("script", type=Path)
     command.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
-    command.set_defaults(run=lambda given: script.run(given.script, given.arguments))
+    command.set_defaults(run=lambda given: script.run(given.script, given.arguments, given.output))
+
+    command = commands.add_parser("check", help="list what in scripts and notebooks won't work")
+    command.add_argument("paths", type=Path, nargs="+", metavar="path", help="a file or a folder")
+    command.set_defaults(run=lambda given: _check(given.paths))
 
     command = commands.add_parser("info", help="show what a saved model or a weights file holds")
     command.add_argument("file", type=Path, help="a .keras, .h5 or .weights.h5 file")

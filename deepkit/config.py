@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from typing import Any
 
-from deepkit.core.arguments import data_format_of, set_default_data_format
-from deepkit.core.dtypes import EPSILON, as_dtype, set_default_float
-from deepkit.core.missing import explain_missing_names
+from deepkit.configs import policies
+from deepkit.configs.arguments import data_format_of, integer, number
+from deepkit.configs.policies import DTypePolicy
+from deepkit.core.dtypes import as_dtype, is_float, is_half
+from deepkit.core.watched import defaults
+from deepkit.messages import (
+    disable_interactive_logging,
+    enable_interactive_logging,
+    is_interactive_logging_enabled,
+)
+from deepkit.names.missing import explain_missing_names
 
 __all__ = [
     "DTypePolicy",
     "backend",
+    "disable_flash_attention",
+    "disable_interactive_logging",
     "disable_traceback_filtering",
     "dtype_policy",
+    "enable_flash_attention",
+    "enable_interactive_logging",
     "enable_traceback_filtering",
     "epsilon",
     "floatx",
     "image_data_format",
+    "is_flash_attention_enabled",
+    "is_interactive_logging_enabled",
     "is_traceback_filtering_enabled",
+    "max_epochs",
+    "max_steps_per_epoch",
     "set_dtype_policy",
     "set_epsilon",
     "set_floatx",
     "set_image_data_format",
+    "set_max_epochs",
+    "set_max_steps_per_epoch",
 ]
 
 
@@ -33,16 +50,34 @@ def backend() -> str:
 
 
 def epsilon() -> float:
-    """Return 1e-7, the guard against dividing by zero and taking its logarithm."""
-    return EPSILON
+    """Return the guard against dividing by zero and taking its logarithm: 1e-7 at first."""
+    return defaults.epsilon
 
 
 def set_epsilon(value: float) -> None:
-    """Raise, unless `value` is what `epsilon()` returns: it can't be changed."""
-    if value != EPSILON:
-        raise NotImplementedError(
-            f"deepkit's epsilon is fixed at {EPSILON}. Give `epsilon=` to the layer or optimizer."
-        )
+    """Set the guard that losses, metrics and constraints use, and that `epsilon=None` means."""
+    defaults.epsilon = number("value", value, 0, 0.5)
+
+
+def max_epochs() -> int | None:
+    """Return the number of epochs at which every `fit` ends, or None."""
+    return defaults.max_epochs
+
+
+def set_max_epochs(max_epochs: int | None) -> None:
+    """End every `fit` after so many epochs, to try a script out quickly. None lifts the limit."""
+    defaults.max_epochs = None if max_epochs is None else integer("max_epochs", max_epochs)
+
+
+def max_steps_per_epoch() -> int | None:
+    """Return the number of batches at which every epoch and evaluation ends, or None."""
+    return defaults.max_steps_per_epoch
+
+
+def set_max_steps_per_epoch(max_steps_per_epoch: int | None) -> None:
+    """End every epoch and evaluation after so many batches. None lifts the limit."""
+    steps = max_steps_per_epoch
+    defaults.max_steps_per_epoch = None if steps is None else integer("max_steps_per_epoch", steps)
 
 
 def floatx() -> str:
@@ -51,8 +86,10 @@ def floatx() -> str:
 
 
 def set_floatx(value: Any) -> None:
-    """Make "float32" or "float64" the default dtype."""
-    set_default_float(as_dtype(DTypePolicy(value).name))
+    """Make "float32", "float64", "float16" or "bfloat16" the default dtype."""
+    if not is_float(as_dtype(value)):
+        raise ValueError(f'The default dtype is one of floats, such as "float32", not {value!r}.')
+    defaults.dtype = as_dtype(value)
 
 
 def image_data_format() -> str:
@@ -62,34 +99,52 @@ def image_data_format() -> str:
 
 def set_image_data_format(data_format: str) -> None:
     """Set what `image_data_format()` returns."""
-    set_default_data_format(data_format)
-
-
-@dataclasses.dataclass
-class DTypePolicy:
-    """The one dtype, "float32" or "float64", in which layers keep their weights and compute."""
-
-    name: str
-
-    def __post_init__(self) -> None:
-        if "float16" in str(self.name) or "_from_" in str(self.name):
-            raise NotImplementedError(
-                f"deepkit has no mixed or half precision and no quantization yet, so {self.name!r} "
-                "can't work. Leave this line out: the model then trains in float32."
-            )
-        self.name = self.compute_dtype = self.variable_dtype = as_dtype(self.name).name
-        if "float" not in self.name:
-            raise ValueError(f'The default dtype is "float32" or "float64", not {self.name!r}.')
+    defaults.data_format = data_format_of(data_format)
 
 
 def dtype_policy() -> DTypePolicy:
-    """Return `floatx()` as a policy."""
-    return DTypePolicy(floatx())
+    """Return the policy of layers that are given no `dtype`."""
+    return policies.get(None)
 
 
 def set_dtype_policy(policy: DTypePolicy | str) -> None:
-    """The same as `set_floatx`. Mixed policies, such as "mixed_float16", aren't built."""
-    set_floatx(policy.name if isinstance(policy, DTypePolicy) else policy)
+    """Choose the policy of layers made from now on. "float32" and "float64" set `floatx()` too.
+
+    >>> deepkit.config.set_dtype_policy("mixed_bfloat16")
+    >>> layers.Dense(2)(np.ones((1, 3))).dtype.name
+    'bfloat16'
+    >>> deepkit.config.set_dtype_policy("float32")
+    """
+    chosen = policies.get(policy)
+    if is_half(as_dtype(chosen.compute_dtype)):
+        defaults.policy = chosen.name
+    else:
+        set_floatx(chosen.name)
+        defaults.policy = None
+
+
+_flash_attention: bool | None = None
+
+
+def enable_flash_attention() -> None:
+    """Allow a flash kernel for attention, as at first. As in Keras, this demands none.
+
+    deepkit has no such kernel, so attention is computed by its formula, as in Keras on a CPU.
+    `flash_attention=True`, which does demand one, raises.
+    """
+    global _flash_attention
+    _flash_attention = None
+
+
+def disable_flash_attention() -> None:
+    """Forbid a flash kernel for attention. The numbers stay the same, as deepkit has none."""
+    global _flash_attention
+    _flash_attention = False
+
+
+def is_flash_attention_enabled() -> bool | None:
+    """Return False if it is forbidden, and None if it is only allowed: never True, as in Keras."""
+    return _flash_attention
 
 
 def disable_traceback_filtering() -> None:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import number
-from deepkit.core.config import Configurable, serialize
-from deepkit.core.dtypes import EPSILON
-from deepkit.core.registry import Registry, custom_object_scope
-from deepkit.core.settings import Settings
+from deepkit.configs.arguments import Axes, number
+from deepkit.configs.configurable import Configurable, serialize
+from deepkit.configs.registry import CustomObjects, Identifier, Registry, custom_object_scope
 from deepkit.core.tensor import Tensor, TensorLike
+from deepkit.core.watched import defaults
 
 __all__ = [
     "Constraint",
@@ -30,17 +29,20 @@ __all__ = [
 _REGISTRY = Registry("constraint", "keras.constraints")
 
 
-def _norms(w: TensorLike, axis: Any) -> Tensor:
+def _norms(w: TensorLike, axis: Axes) -> Tensor:
     return ops.sqrt(ops.sum(ops.square(w), axis, keepdims=True))
 
 
-class Constraint(Configurable, Settings):
-    """The base class. A subclass defines `__call__(w)`."""
+class Constraint(Configurable):
+    """The base class, which allows any weight. A subclass defines `__call__(w)`."""
 
-    _registry = _REGISTRY
+    __registry__ = _REGISTRY
 
     def __call__(self, w: TensorLike) -> Tensor:
-        raise NotImplementedError(f"{type(self).__name__} needs a `__call__(w)` method.")
+        cls = type(self)
+        if cls is not Constraint and cls.__call__ is Constraint.__call__:
+            raise NotImplementedError(f"{cls.__name__} needs a `__call__(w)` method.")
+        return ops.convert_to_tensor(w)
 
 
 class NonNeg(Constraint):
@@ -61,12 +63,12 @@ class MaxNorm(Constraint):
     Tensor([1.5, 2. ])
     """
 
-    def __init__(self, max_value: float = 2, axis: Any = 0) -> None:
+    def __init__(self, max_value: float = 2, axis: Axes = 0) -> None:
         self.max_value, self.axis = number("max_value", max_value), axis
 
     def __call__(self, w: TensorLike) -> Tensor:
         norms = _norms(w, self.axis)
-        return w * (ops.minimum(norms, self.max_value) / (norms + EPSILON))
+        return w * (ops.minimum(norms, self.max_value) / (norms + defaults.epsilon))
 
 
 class UnitNorm(Constraint):
@@ -76,11 +78,11 @@ class UnitNorm(Constraint):
     Tensor([0.6, 0.8])
     """
 
-    def __init__(self, axis: Any = 0) -> None:
+    def __init__(self, axis: Axes = 0) -> None:
         self.axis = axis
 
     def __call__(self, w: TensorLike) -> Tensor:
-        return w / (_norms(w, self.axis) + EPSILON)
+        return w / (_norms(w, self.axis) + defaults.epsilon)
 
 
 class MinMaxNorm(Constraint):
@@ -91,7 +93,7 @@ class MinMaxNorm(Constraint):
     """
 
     def __init__(
-        self, min_value: float = 0.0, max_value: float = 1.0, rate: float = 1.0, axis: Any = 0
+        self, min_value: float = 0.0, max_value: float = 1.0, rate: float = 1.0, axis: Axes = 0
     ) -> None:
         self.min_value = number("min_value", min_value)
         self.max_value = number("max_value", max_value, low=self.min_value)
@@ -100,7 +102,7 @@ class MinMaxNorm(Constraint):
     def __call__(self, w: TensorLike) -> Tensor:
         norms = _norms(w, self.axis)
         bounded = ops.clip(norms, self.min_value, self.max_value)
-        return w * ((self.rate * bounded + (1 - self.rate) * norms) / (norms + EPSILON))
+        return w * ((self.rate * bounded + (1 - self.rate) * norms) / (norms + defaults.epsilon))
 
 
 def get(identifier: Any) -> Any:
@@ -112,7 +114,7 @@ def get(identifier: Any) -> Any:
     return _REGISTRY.get_callable(identifier)
 
 
-def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+def deserialize(config: Identifier, custom_objects: CustomObjects = None) -> Any:
     """Make the constraint that `serialize` described. `custom_objects` names your own."""
     with custom_object_scope(custom_objects):
         return get(config)

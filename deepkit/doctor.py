@@ -11,7 +11,7 @@ import deepkit
 from deepkit.compiler.cuda.libraries import LibraryError, library
 from deepkit.core import gpus
 from deepkit.core.devices import default_device
-from deepkit.core.files import cache_folder
+from deepkit.files import cache_folder
 
 _PACKAGES = ("numpy", "llvmlite", "scipy", "h5py", "matplotlib", "pillow", "tqdm", "mpi4py")
 

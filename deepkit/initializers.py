@@ -6,19 +6,26 @@ A random initializer fixes its seed when it is made, so it gives the same number
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from deepkit import ops, random
-from deepkit.core.arguments import number
-from deepkit.core.config import Configurable, serialize
-from deepkit.core.dtypes import as_dtype
+from deepkit.configs.arguments import number
+from deepkit.configs.configurable import Configurable, serialize
+from deepkit.configs.registry import (
+    Config,
+    CustomObjects,
+    Identifier,
+    Registry,
+    custom_object_scope,
+)
+from deepkit.core.aliases import Function
+from deepkit.core.dtypes import DTypeLike, as_dtype
 from deepkit.core.errors import one_of
-from deepkit.core.registry import Registry, custom_object_scope
-from deepkit.core.tensor import Shape, Tensor, TensorLike
-from deepkit.random.generator import fresh_seed
+from deepkit.core.tensor import Readable, Shape, Tensor, TensorLike
+from deepkit.random.generator import Seed, fresh_seed
 
 __all__ = [
     "STFT",
@@ -71,9 +78,9 @@ _TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / ma
 class Initializer(Configurable):
     """The base class. A subclass defines `__call__(shape, dtype=None)`."""
 
-    _registry = _REGISTRY
+    __registry__ = _REGISTRY
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} needs a `__call__(shape, dtype)` method.")
 
 
@@ -85,7 +92,7 @@ class Zeros(Initializer):
     Tensor([0., 0.])
     """
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         return ops.zeros(shape, dtype)
 
 
@@ -97,7 +104,7 @@ class Ones(Initializer):
     Tensor([1., 1.])
     """
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         return ops.ones(shape, dtype)
 
 
@@ -108,14 +115,21 @@ class Constant(Initializer):
     Tensor([0.5, 0.5])
     """
 
+    _is_whole = False  # whether `value` was given in place of an initializer
+
     def __init__(self, value: TensorLike = 0.0) -> None:
         self.value = value
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
+        if self._is_whole and tuple(shape) != self.value.shape:
+            raise ValueError(
+                f"The weight has shape {tuple(shape)}, but the array that it should start as has "
+                f"{self.value.shape}. To repeat an array, use `initializers.Constant`."
+            )
         return ops.full(shape, self.value, dtype)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         value = config.get("value")
         if isinstance(value, dict) and value.get("class_name") in ("__numpy__", "__tensor__"):
             config = config | {"value": value["config"]["value"]}  # how Keras writes an array
@@ -133,14 +147,14 @@ class Identity(Initializer):
     def __init__(self, gain: float = 1.0) -> None:
         self.gain = gain
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         if len(shape) != 2:
             raise ValueError(f"Identity initializes matrices only, but got shape {shape}.")
         return self.gain * ops.eye(shape[0], shape[1], dtype=dtype)
 
 
 class _Random(Initializer):
-    def __init__(self, seed: Any = None) -> None:
+    def __init__(self, seed: Seed = None) -> None:
         self.seed, self._seed = seed, fresh_seed() if seed is None else seed
 
 
@@ -152,11 +166,11 @@ class RandomNormal(_Random):
     Tensor([7.])
     """
 
-    def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: Any = None) -> None:
+    def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: Seed = None) -> None:
         super().__init__(seed)
         self.mean, self.stddev = mean, stddev
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         return random.normal(shape, self.mean, self.stddev, dtype, self._seed)
 
 
@@ -167,7 +181,7 @@ class TruncatedNormal(RandomNormal):
     True
     """
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         return random.truncated_normal(shape, self.mean, self.stddev, dtype, self._seed)
 
 
@@ -179,11 +193,11 @@ class RandomUniform(_Random):
     True
     """
 
-    def __init__(self, minval: float = -0.05, maxval: float = 0.05, seed: Any = None) -> None:
+    def __init__(self, minval: float = -0.05, maxval: float = 0.05, seed: Seed = None) -> None:
         super().__init__(seed)
         self.minval, self.maxval = minval, maxval
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         return random.uniform(shape, self.minval, self.maxval, dtype, self._seed)
 
 
@@ -202,7 +216,7 @@ class VarianceScaling(_Random):
         scale: float = 1.0,
         mode: str = "fan_in",
         distribution: str = "truncated_normal",
-        seed: Any = None,
+        seed: Seed = None,
         input_axes: Sequence[int] | None = None,
         output_axes: Sequence[int] | None = None,
     ) -> None:
@@ -224,7 +238,7 @@ class VarianceScaling(_Random):
             return [math.prod(shape)] * 2
         return [math.prod(shape[:-2]) * size for size in shape[-2:]]
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         fan_in, fan_out = self._fans(shape)
         fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}[self.mode]
         stddev = math.sqrt(self.scale / max(fan, 1))
@@ -240,7 +254,7 @@ class _Recipe(VarianceScaling):
 
     def __init__(
         self,
-        seed: Any = None,
+        seed: Seed = None,
         input_axes: Sequence[int] | None = None,
         output_axes: Sequence[int] | None = None,
     ) -> None:
@@ -292,11 +306,11 @@ class Orthogonal(_Random):
     True
     """
 
-    def __init__(self, gain: float = 1.0, seed: Any = None) -> None:
+    def __init__(self, gain: float = 1.0, seed: Seed = None) -> None:
         super().__init__(seed)
         self.gain = gain
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         if len(shape) < 2:
             raise ValueError(f"Orthogonal needs a weight with two axes or more, but got {shape}.")
         rows, columns = math.prod(shape[:-1]), shape[-1]
@@ -327,8 +341,12 @@ class STFT(Initializer):
         self.side = one_of("side", side, ("real", "imag"))
         self.scaling = one_of("scaling", scaling, ("density", "spectrum", None))
         self.window, self.periodic = window, periodic
+        if isinstance(window, str):
+            from scipy.signal import get_window
 
-    def __call__(self, shape: Shape, dtype: Any = None) -> Tensor:
+            get_window(window, 1)  # which explains a name that it doesn't know
+
+    def __call__(self, shape: Shape, dtype: DTypeLike = None) -> Tensor:
         from scipy.signal import get_window
 
         if len(shape) != 3 or shape[1] != 1:
@@ -346,16 +364,21 @@ class STFT(Initializer):
         return Tensor(kernel[:, None], as_dtype(dtype))
 
 
-def get(identifier: Any) -> Callable[..., Any]:
+def get(identifier: Any) -> Function:
     """Return the initializer of that name, or a function of `(shape, dtype)` as it is.
+
+    An array stands for an initializer that gives that array.
 
     >>> deepkit.initializers.get("ones")((1,))
     Tensor([1.])
     """
+    if isinstance(identifier, (np.ndarray, np.generic, Readable)):
+        identifier = Constant(np.array(identifier))
+        identifier._is_whole = True
     return _REGISTRY.get_callable(identifier)
 
 
-def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+def deserialize(config: Identifier, custom_objects: CustomObjects = None) -> Any:
     """Make the initializer that `serialize` described. `custom_objects` names your own."""
     with custom_object_scope(custom_objects):
         return get(config)

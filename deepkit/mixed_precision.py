@@ -1,10 +1,7 @@
-"""Mixed precision isn't built. Policies of one dtype work, and the others say so."""
-
-from __future__ import annotations
-
-from typing import Any, NoReturn
+"""Mixed precision: layers compute in 16 bits, while their weights stay float32."""
 
 from deepkit.config import DTypePolicy, dtype_policy, set_dtype_policy
+from deepkit.optimizers import LossScaleOptimizer
 
 __all__ = [
     "DTypePolicy",
@@ -17,11 +14,3 @@ __all__ = [
 ]
 
 Policy, global_policy, set_global_policy = DTypePolicy, dtype_policy, set_dtype_policy
-
-
-def LossScaleOptimizer(*args: Any, **kwargs: Any) -> NoReturn:
-    """Raise: only mixed precision needs its loss scaled."""
-    raise NotImplementedError(
-        "deepkit has no mixed precision yet, and float32 needs no `LossScaleOptimizer`. Use the "
-        "inner optimizer itself."
-    )

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import number
-from deepkit.core.config import Configurable, serialize
-from deepkit.core.dtypes import EPSILON
+from deepkit.configs.arguments import number
+from deepkit.configs.configurable import Configurable, serialize
+from deepkit.configs.registry import CustomObjects, Identifier, Registry, custom_object_scope
+from deepkit.core.dtypes import widened
 from deepkit.core.errors import one_of, reject_unknown
-from deepkit.core.registry import Registry, custom_object_scope
-from deepkit.core.settings import Settings
 from deepkit.core.tensor import Tensor, TensorLike
+from deepkit.core.watched import defaults
 from deepkit.ops.conversion import as_float
 
 __all__ = [
@@ -32,13 +32,18 @@ __all__ = [
 _REGISTRY = Registry("regularizer", "keras.regularizers")
 
 
-class Regularizer(Configurable, Settings):
+class Regularizer(Configurable):
     """The base class. A subclass defines `__call__(x)`."""
 
-    _registry = _REGISTRY
+    __registry__ = _REGISTRY
 
     def __call__(self, x: TensorLike) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} needs a `__call__(x)` method.")
+
+
+def _widened(x: TensorLike) -> Tensor:
+    x = as_float(x)
+    return x.astype(widened(x.dtype))
 
 
 class L1(Regularizer):
@@ -54,7 +59,7 @@ class L1(Regularizer):
         self.l1 = number("l1", 0.01 if l1 is None else l1)
 
     def __call__(self, x: TensorLike) -> Tensor:
-        return self.l1 * ops.sum(ops.absolute(x))
+        return self.l1 * ops.sum(ops.absolute(_widened(x)))
 
 
 class L2(Regularizer):
@@ -70,7 +75,7 @@ class L2(Regularizer):
         self.l2 = number("l2", 0.01 if l2 is None else l2)
 
     def __call__(self, x: TensorLike) -> Tensor:
-        return self.l2 * ops.sum(ops.square(x))
+        return self.l2 * ops.sum(ops.square(_widened(x)))
 
 
 @_REGISTRY.register("l1_l2")
@@ -85,6 +90,7 @@ class L1L2(Regularizer):
         self.l1, self.l2 = number("l1", l1 or 0.0), number("l2", l2 or 0.0)
 
     def __call__(self, x: TensorLike) -> Tensor:
+        x = _widened(x)
         return self.l1 * ops.sum(ops.absolute(x)) + self.l2 * ops.sum(ops.square(x))
 
 
@@ -99,11 +105,11 @@ class OrthogonalRegularizer(Regularizer):
         self.factor, self.mode = number("factor", factor), one_of("mode", mode, ("rows", "columns"))
 
     def __call__(self, x: TensorLike) -> Tensor:
-        x = as_float(x)
+        x = _widened(x)
         if x.ndim != 2:
             raise ValueError(f"OrthogonalRegularizer takes matrices only, but got shape {x.shape}.")
         x = x if self.mode == "rows" else x.T
-        x = x * ops.rsqrt(ops.maximum(ops.sum(x**2, 1, keepdims=True), EPSILON**2))
+        x = x * ops.rsqrt(ops.maximum(ops.sum(x**2, 1, keepdims=True), defaults.epsilon**2))
         cosines = ops.abs(x @ x.T) * (1 - ops.eye(len(x), dtype=x.dtype))
         return self.factor * ops.sum(cosines) / max(len(x) * (len(x) - 1), 1)
 
@@ -117,7 +123,7 @@ def get(identifier: Any) -> Any:
     return _REGISTRY.get_callable(identifier)
 
 
-def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+def deserialize(config: Identifier, custom_objects: CustomObjects = None) -> Any:
     """Make the regularizer that `serialize` described. `custom_objects` names your own."""
     with custom_object_scope(custom_objects):
         return get(config)

@@ -2,9 +2,8 @@
 
 from deepkit.backend import is_keras_tensor, standardize_dtype
 from deepkit.callbacks.progress import Progbar
-from deepkit.core.config import clear_session, serialize_keras_object
-from deepkit.core.missing import explain_missing_names
-from deepkit.core.registry import (
+from deepkit.configs.configurable import clear_session, serialize_keras_object
+from deepkit.configs.registry import (
     custom_object_scope,
     deserialize_keras_object,
     get_custom_objects,
@@ -12,8 +11,13 @@ from deepkit.core.registry import (
     get_registered_object,
     register_keras_serializable,
 )
+from deepkit.configs.settings import Config
 from deepkit.data.batches import pack_x_y_sample_weight, unpack_x_y_sample_weight
-from deepkit.data.folders import image_dataset_from_directory, text_dataset_from_directory
+from deepkit.data.folders import (
+    audio_dataset_from_directory,
+    image_dataset_from_directory,
+    text_dataset_from_directory,
+)
 from deepkit.data.images import array_to_img, img_to_array, load_img, save_img
 from deepkit.data.labels import to_categorical
 from deepkit.data.preparing import normalize, split_dataset
@@ -21,25 +25,38 @@ from deepkit.data.py_dataset import PyDataset, Sequence
 from deepkit.data.sequences import pad_sequences
 from deepkit.data.series import timeseries_dataset_from_array
 from deepkit.datasets.files import get_file
+from deepkit.messages import (
+    disable_interactive_logging,
+    enable_interactive_logging,
+    is_interactive_logging_enabled,
+)
+from deepkit.models.feature_space import FeatureSpace
+from deepkit.names.missing import explain_missing_names
 from deepkit.plots.structure import plot_model
 from deepkit.random.generator import set_random_seed
 from deepkit.saving import CustomObjectScope
 
 __all__ = [
+    "Config",
     "CustomObjectScope",
+    "FeatureSpace",
     "Progbar",
     "PyDataset",
     "Sequence",
     "array_to_img",
+    "audio_dataset_from_directory",
     "clear_session",
     "custom_object_scope",
     "deserialize_keras_object",
+    "disable_interactive_logging",
+    "enable_interactive_logging",
     "get_custom_objects",
     "get_file",
     "get_registered_name",
     "get_registered_object",
     "image_dataset_from_directory",
     "img_to_array",
+    "is_interactive_logging_enabled",
     "is_keras_tensor",
     "load_img",
     "normalize",

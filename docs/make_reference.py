@@ -1,5 +1,6 @@
 """Write the API reference from the docstrings: `python docs/make_reference.py [folder]`."""
 
+import functools
 import importlib
 import inspect
 import pkgutil
@@ -14,6 +15,7 @@ NOTICE = "<!-- Written by `make reference`. Change the docstrings, not this file
 WIDTH = 96
 
 
+@functools.cache
 def public_modules():
     """Return the modules that have `__all__` by name, each before those that it exports."""
     found, waiting = {}, [("deepkit", deepkit)]
@@ -35,6 +37,10 @@ def markdown(docstring):
     return "\n\n".join(f"```pycon\n{p}\n```" if p.startswith(">>>") else p for p in paragraphs)
 
 
+def is_public(cls):
+    return any(cls.__name__ in module.__all__ for module in public_modules().values())
+
+
 def parameters(thing):
     """Return the parameters. Those that a class passes on in `**kwargs` follow, by name."""
     if not inspect.isclass(thing):
@@ -43,7 +49,7 @@ def parameters(thing):
     for cls in thing.__mro__[:-1]:
         if "__init__" not in vars(cls):
             continue
-        if found and not cls.__name__.startswith("_"):  # a public base has its own entry
+        if found and is_public(cls):  # a public base has its own entry
             break
         own = list(inspect.signature(cls.__init__).parameters.values())[1:]
         if found:

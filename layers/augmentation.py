@@ -11,6 +11,18 @@ chosen = {
     "RandomFlip()": layers.RandomFlip(),
     "RandomCrop(20, 20)": layers.RandomCrop(20, 20),
 }
-first = {name: layer(digit, training=True) for name, layer in chosen.items()}
-second = {name: layer(digit, training=True) for name, layer in chosen.items()}
-draw("augmentation", {"input": digit} | first, {"and again:": None} | second, shapes=False, limit=1)
+bent = {
+    "RandomPerspective": layers.RandomPerspective((1, 1), 0.8),
+    "RandomElastic-\nTransform": layers.RandomElasticTransform((1, 1), (1, 1), value_range=(0, 1)),
+    "RandAugment": layers.RandAugment((0, 1), factor=0.2),
+    "AugMix": layers.AugMix((0, 1), factor=0.2, alpha=3.0),
+    "Pipeline of\nrotation and zoom": layers.Pipeline(
+        [layers.RandomRotation(0.1), layers.RandomZoom(0.4)]
+    ),
+}
+rows = [
+    start | {name: layer(digit, training=True) for name, layer in group.items()}
+    for group in (chosen, bent)
+    for start in ({"input": digit}, {"and again:": None})
+]
+draw("augmentation", *rows, shapes=False, limit=1)

@@ -1,5 +1,6 @@
 """What many tests need."""
 
+import contextlib
 import subprocess
 import sys
 import textwrap
@@ -31,3 +32,28 @@ def run_python(code, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done
+
+
+@contextlib.contextmanager
+def count_calls(function):
+    """Collect an entry for each call of a function, in a way that the function can't see."""
+    calls = []
+
+    def note(frame, event, argument):
+        if event == "call" and frame.f_code is function.__code__:
+            calls.append(frame.f_lineno)
+
+    sys.setprofile(note)
+    try:
+        yield calls
+    finally:
+        sys.setprofile(None)
+
+
+def run_switched(name):
+    """Run a file of tests/compat/switched in a process where deepkit stands in for TensorFlow."""
+    start = "import sys, pytest, deepkit.compat; deepkit.compat.install(); sys.exit(pytest.main())"
+    path = f"tests/compat/switched/{name}.py"
+    command = [sys.executable, "-c", start, "-q", "-pno:cacheprovider", path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

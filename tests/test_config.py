@@ -53,16 +53,19 @@ def test_function_reads_a_hidden_layer_and_set_value_sets_the_rate():
     assert K.get_value(model.optimizer.learning_rate) == 0.5
 
 
-def test_what_is_not_built_imports_and_says_so():
-    from deepkit.applications.vgg16 import preprocess_input
-
-    from deepkit.applications import ResNet50
-
-    for call in (ResNet50, preprocess_input, deepkit.applications.xception.Xception):
-        with pytest.raises(NotImplementedError, match="no `applications` yet"):
-            call(weights="imagenet")
-    for call in (deepkit.mixed_precision.set_global_policy, config.set_dtype_policy):
-        with pytest.raises(NotImplementedError, match="no mixed"):
-            call("mixed_float16")
+def test_what_is_not_built_says_so():
+    with pytest.raises(NotImplementedError, match="no quantization"):
+        config.set_dtype_policy("int8_from_float32")
     with pytest.raises(AttributeError, match="GradientTape"):
         K.gradients  # noqa: B018
+
+
+def test_the_flash_switch_is_a_permission_and_a_demand_still_raises():
+    x, attention = np.random.default_rng(0).normal(size=(2, 3, 4)), layers.MultiHeadAttention(2, 2)
+    config.disable_flash_attention()
+    forbidden, without = config.is_flash_attention_enabled(), attention(x, x)
+    config.enable_flash_attention()
+    assert (forbidden, config.is_flash_attention_enabled()) == (False, None)
+    assert_close(attention(x, x), without)
+    with pytest.raises(NotImplementedError, match="no flash attention"):
+        layers.MultiHeadAttention(2, 2, flash_attention=True)

@@ -5,10 +5,13 @@ Its tag is the lowest, so every other derivative nests inside it.
 
 from __future__ import annotations
 
-from deepkit import ops
 from deepkit.autodiff.reverse import Record, Reverse, history, sweep
+from deepkit.core.dtypes import is_float
+from deepkit.core.errors import TracedValueError, user_line
+from deepkit.core.levels import is_tracing
 from deepkit.core.tensor import Tensor, TensorLike, wrap
-from deepkit.ops.conversion import as_tensor
+from deepkit.ops.arrays.creation import ones_like
+from deepkit.ops.conversion import as_tensor, stop_gradient
 
 TAPE = Reverse(tag=1)
 TAPE.refuses_numpy = False  # as for `GradientTape`: a lost gradient shows as None
@@ -24,7 +27,7 @@ class _Leaf(Record):
 
 def make_leaf(tensor: Tensor) -> None:
     """Put a new tensor on the tape."""
-    if tensor.dtype.kind != "f":
+    if not is_float(tensor.dtype):
         raise TypeError(
             f"Only floats can have `requires_grad=True`, but got {tensor.dtype}. Write 2.0 for 2."
         )
@@ -46,6 +49,8 @@ def set_grad(tensor: Tensor, value: TensorLike) -> None:
 
 
 def backward(tensor: Tensor, gradient: TensorLike) -> None:
+    if is_tracing():
+        raise TracedValueError(f"The code at {user_line()} calls `backward`. Use `deepkit.grad`.")
     end = TAPE.record(tensor)
     if end is None:
         raise RuntimeError(
@@ -57,7 +62,7 @@ def backward(tensor: Tensor, gradient: TensorLike) -> None:
             f"`backward` starts from one number, but this tensor has shape {tensor.shape}. Reduce "
             "it with `sum` or `mean`, or pass a cotangent of that shape."
         )
-    seed = ops.ones_like(tensor) if gradient is None else _like(tensor, gradient, "gradient")
+    seed = ones_like(tensor) if gradient is None else _like(tensor, gradient, "gradient")
     leaves = [record for record in history([end]) if isinstance(record, _Leaf)]
     for leaf, share in zip(leaves, sweep([(end, seed)], leaves), strict=True):
         if share is not None:
@@ -65,4 +70,4 @@ def backward(tensor: Tensor, gradient: TensorLike) -> None:
 
 
 def detach(tensor: Tensor) -> Tensor:
-    return ops.stop_gradient(tensor)
+    return stop_gradient(tensor)

@@ -6,15 +6,18 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from deepkit import ops
+from deepkit.configs.arguments import Axes
 from deepkit.core import nest
+from deepkit.core.aliases import Array, Function, Nest, Params
 from deepkit.core.errors import user_line
 from deepkit.core.levels import Level
-from deepkit.core.primitive import Params, Primitive
-from deepkit.core.symbolic import operation
+from deepkit.core.primitive import Primitive
 from deepkit.core.tensor import Tensor, lift, live
 from deepkit.core.variable import Variable
+from deepkit.ops.arrays import shapes
+from deepkit.ops.arrays.shapes import broadcast_to, expand_dims, moveaxis
 from deepkit.ops.conversion import as_tensor
+from deepkit.symbolic import operation
 
 
 class Batch(Level):
@@ -28,7 +31,7 @@ class Batch(Level):
 
     def one_of(self, examples: Tensor) -> Tensor:
         """Return a tensor that stands for each of `examples`."""
-        tensor = lift(self, ops.broadcast_to(examples, (self.size, *examples.shape[1:])))
+        tensor = lift(self, broadcast_to(examples, (self.size, *examples.shape[1:])))
         tensor.shape = examples.shape[1:]
         return tensor
 
@@ -36,23 +39,27 @@ class Batch(Level):
         """The reverse of `one_of`. A tensor that is the same for all examples is repeated."""
         tensor = live(tensor)
         if tensor._level is self:
-            return tensor._value
-        return ops.broadcast_to(tensor, (self.size, *tensor.shape))
+            return self.lower(tensor)
+        return broadcast_to(tensor, (self.size, *tensor.shape))
 
     def apply(self, primitive: Primitive, operands: Sequence[Tensor], params: Params) -> Any:
         if not self.is_open:
             raise TypeError("A tensor from inside `vmap` was kept and used afterwards. Return it.")
         primitive.infer(operands, params)  # so that a mistake is told in one example's shapes
-        values = [x._value if x._level is self else ops.expand_dims(x, 0) for x in operands]
+        values = [x._value if x._level is self else expand_dims(x, 0) for x in operands]
         result = (primitive.batch or functools.partial(self._in_turn, primitive))(*values, **params)
         return tuple(map(self.one_of, result)) if primitive.multiple else self.one_of(result)
 
-    def _in_turn(self, primitive: Primitive, *values: Tensor, **params: Any) -> Any:
+    def _in_turn(self, primitive: Primitive, *values: Tensor, **params: Any) -> Nest:
         """The batching rule of an op that has none."""
         each = [primitive(*(x[n % len(x)] for x in values), **params) for n in range(self.size)]
-        return [*map(ops.stack, zip(*each, strict=True))] if primitive.multiple else ops.stack(each)
+        return (
+            [*map(shapes.stack, zip(*each, strict=True))]
+            if primitive.multiple
+            else shapes.stack(each)
+        )
 
-    def array(self, tensor: Tensor) -> Any:
+    def array(self, tensor: Tensor) -> Array:
         raise TypeError(
             f"The code at {user_line()} reads the numbers in a tensor, but inside `vmap` that "
             "stands for many examples at once. Use `ops.where` or `ops.cond` for a choice."
@@ -67,7 +74,7 @@ class Batch(Level):
         return False
 
 
-def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(fun: Function, in_axes: Nest = 0, out_axes: Nest = 0) -> Function:
     """Return a function that applies `fun` to each slice of its arguments, and stacks the results.
 
     `in_axes` names the axis to slice: one for all arguments, or one for each, with None for an
@@ -80,7 +87,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
     """
 
     @functools.wraps(fun, updated=())
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def mapped(*args: Any, **kwargs: Any) -> Nest:
         leaves, structure = nest.flatten((args, kwargs))
         axes = nest.leaves(nest.map_with_prefix(lambda _, axis: axis, args, in_axes, "in_axes"))
         axes += [0] * len(nest.leaves(kwargs))
@@ -112,13 +119,13 @@ def _mapped_first(x: Tensor, axis: int) -> Tensor:
             f"`vmap` can't map axis {axis} of an argument of shape {x.shape}. Use None in "
             "`in_axes` for the arguments that all examples share."
         )
-    return ops.moveaxis(x, axis, 0)
+    return moveaxis(x, axis, 0)
 
 
-def _stacked(level: Batch, results: Any, axes: Any) -> Any:
+def _stacked(level: Batch, results: Any, axes: Axes) -> Nest:
     def stack(result: Tensor | None, axis: int | None) -> Tensor | None:
         if result is None or axis is not None:
-            return None if result is None else ops.moveaxis(level.all_of(result), 0, axis)
+            return None if result is None else moveaxis(level.all_of(result), 0, axis)
         if live(result)._level is level:
             raise ValueError("`out_axes` is None for a result that differs between examples.")
         return result
@@ -135,7 +142,7 @@ def map_stacks(function: Callable[..., Sequence[Tensor]], stacks: Sequence[Tenso
 
 
 @operation
-def vectorized_map(function: Callable[[Any], Any], elements: Any) -> Any:
+def vectorized_map(function: Callable[[Nest], Nest], elements: Nest) -> Nest:
     """Apply `function` to all rows of `elements` at once: `vmap(function)(elements)`.
 
     >>> ops.vectorized_map(ops.sum, ops.ones((3, 2)))

@@ -6,31 +6,48 @@ become primitives that hold graphs.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
 from typing import Any
 
-from deepkit import ops
 from deepkit.autodiff.batching import map_stacks
+from deepkit.autodiff.perhaps import (
+    Derivatives,
+    Exists,
+    Pattern,
+    packed,
+    pattern_of,
+    steady,
+    unpacked,
+)
 from deepkit.autodiff.scan import scan, settled_types
 from deepkit.autodiff.subgraphs import (
     Flat,
     Packing,
     Subgraph,
-    is_float,
+    holds_floats,
+    known,
     linearize,
-    numbers_are_hidden,
     push_forward,
+    tangents_reach,
+    unless_in_python,
 )
-from deepkit.autodiff.transforms import or_zeros
+from deepkit.configs.arguments import integer
 from deepkit.core import nest
-from deepkit.core.arguments import integer
+from deepkit.core.aliases import Function, Nest
 from deepkit.core.dtypes import BOOL, INT
+from deepkit.core.errors import TracedValueError
 from deepkit.core.graph import Graph
 from deepkit.core.primitive import Primitive
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops.conversion import as_tensor
-from deepkit.ops.shapes import match_mapped
+from deepkit.core.variable import stored
+from deepkit.ops.arrays.creation import arange
+from deepkit.ops.arrays.shapes import match_mapped
+from deepkit.ops.conversion import as_tensor, stop_gradient
+from deepkit.ops.elementwise.arithmetic import clip
+from deepkit.ops.elementwise.logic import where
+from deepkit.ops.reducing import reductions
+from deepkit.symbolic import operation
 
 Branches = tuple[Graph, ...]
 
@@ -72,20 +89,44 @@ def _each(index: Tensor, branches: Branches, function: Callable[[Graph], Any]) -
     return _choose(index, [lambda graph=graph: function(graph) for graph in branches])
 
 
+def _derivatives(
+    index: Tensor,
+    branches: Branches,
+    derive: Callable[[Graph], Derivatives],
+    like: Sequence[Tensor],
+    wanted: Iterable[bool],
+) -> Derivatives:
+    """Return what `derive` gives for the chosen branch. Not every branch reaches every value."""
+    widest = tuple(Exists.PERHAPS if want else Exists.NEVER for want in wanted)
+    patterns: list[Pattern] = []
+
+    def in_widest(graph: Graph) -> list[Tensor]:
+        patterns.append(pattern_of(derivatives := derive(graph)))
+        return packed(derivatives, widest, like)
+
+    found = unpacked(_each(index, branches, in_widest), widest)
+    for place, by_branch in enumerate(map(set, zip(*patterns, strict=True))):
+        if by_branch in ({Exists.NEVER}, {Exists.ALWAYS}):
+            found[place] = None if Exists.NEVER in by_branch else found[place].value
+    return found
+
+
 def _switch_jvp(
-    tangents: Sequence[Any], y: Any, index: Tensor, *operands: Tensor, branches: Branches
-) -> Any:
-    return _each(index, branches, lambda graph: push_forward(graph, operands, tangents[1:])[1])
+    tangents: Derivatives, y: Any, index: Tensor, *operands: Tensor, branches: Branches
+) -> Derivatives:
+    def slopes(graph: Graph) -> Derivatives:
+        return push_forward(graph, operands, tangents[1:])[1]
+
+    return _derivatives(index, branches, slopes, y, map(holds_floats, y))
 
 
 def _switch_vjp(
-    dy: Any, wanted: Any, y: Any, index: Tensor, *operands: Tensor, branches: Branches
-) -> Any:
-    def shares(graph: Graph) -> list[Tensor]:
-        return [x for x in linearize(graph, operands, wanted[1:])[1](dy) if x is not None]
+    dy: Any, wanted: Sequence[bool], y: Any, index: Tensor, *operands: Tensor, branches: Branches
+) -> Derivatives:
+    def shares(graph: Graph) -> Derivatives:
+        return linearize(graph, operands, wanted[1:])[1](dy)
 
-    found = iter(_each(index, branches, shares))
-    return [None, *(next(found) if want else None for want in wanted[1:])]
+    return [None, *_derivatives(index, branches, shares, operands, wanted[1:])]
 
 
 def _switch_batch(index: Tensor, *operands: Tensor, branches: Branches) -> list[Tensor]:
@@ -99,12 +140,12 @@ def _switch_batch(index: Tensor, *operands: Tensor, branches: Branches) -> list[
     for number, graph in enumerate(branches):
         taken = index == number
         guarded = [
-            ops.where(_per_example(taken, x), x, ops.stop_gradient(x)) if is_float(x) else x
+            where(_per_example(taken, x), x, stop_gradient(x)) if holds_floats(x) else x
             for x in operands
         ]
         found = mapped(graph, guarded)
         results = [
-            ops.where(_per_example(taken, y), y, old)
+            where(_per_example(taken, y), y, old)
             for y, old in zip(found, results or found, strict=True)
         ]
     return results
@@ -118,12 +159,13 @@ _switch: Primitive = Primitive(
     jvp=_switch_jvp,
     vjp=_switch_vjp,
     batch=_switch_batch,
+    keeps_halves=True,
     multiple=True,
 )
 
 
 @operation
-def switch(index: TensorLike, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+def switch(index: TensorLike, branches: Sequence[Function], *operands: Any) -> Nest:
     """Return `branches[index](*operands)`. An index out of range means the nearest branch.
 
     All branches must return the same shapes and dtypes.
@@ -133,12 +175,10 @@ def switch(index: TensorLike, branches: Sequence[Callable[..., Any]], *operands:
     """
     if isinstance(index, int):
         return branches[min(max(index, 0), len(branches) - 1)](*operands)
-    index = ops.clip(_scalar(index, INT, "The index"), 0, len(branches) - 1)
-    if not numbers_are_hidden():
-        return branches[int(index)](*operands)
+    index = clip(_scalar(index, INT, "The index"), 0, len(branches) - 1)
     first: list[Packing] = []
 
-    def flat(branch: Callable[..., Any]) -> Callable[[], list[Tensor]]:
+    def flat(branch: Function) -> Callable[[], list[Tensor]]:
         def results() -> list[Tensor]:
             returned = branch(*operands)
             first.append(Packing(returned))
@@ -146,12 +186,12 @@ def switch(index: TensorLike, branches: Sequence[Callable[..., Any]], *operands:
 
         return results
 
-    found = _choose(index, [flat(branch) for branch in branches])
-    return first[0].pack(found)
+    found = unless_in_python([*branches, *operands], lambda: _choose(index, [*map(flat, branches)]))
+    return branches[int(known(index))](*operands) if found is None else first[0].pack(found)
 
 
 @operation
-def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Nest:
     """Return `true_fn()` if the scalar `pred` holds and else `false_fn()`. Only that one runs.
 
     Both must return the same shapes and dtypes.
@@ -163,7 +203,7 @@ def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], An
     return switch(index, [false_fn, true_fn])
 
 
-def _while_forward(xp: Any, *arrays: Any, body: Graph) -> tuple[Any, ...]:
+def _while_forward(xp: ModuleType, *arrays: Any, body: Graph) -> tuple[Any, ...]:
     count = len(body.outputs)
     state, constants = arrays[:count], arrays[count:]
     while state[0]:
@@ -178,26 +218,28 @@ def _repeat(step: Flat, state: Sequence[Tensor]) -> list[Tensor]:
     inputs = [*traced.arguments, *map(traced.old_value, written)]
     constants = traced.outside(but=traced.writes)
     body = traced.whole.between([*inputs, *constants], traced.whole.outputs)
-    results = _while(*state, *(v.value for v in written), *constants.values(), body=body)
+    results = _while(*state, *map(stored, written), *constants.values(), body=body)
     for variable, value in zip(written, results[len(state) :], strict=True):
         variable.assign(value)
     return list(results[: len(state)])
 
 
-def _while_jvp(tangents: Sequence[Any], y: Any, *operands: Tensor, body: Graph) -> list[Tensor]:
+def _while_jvp(tangents: Derivatives, y: Any, *operands: Tensor, body: Graph) -> Derivatives:
     count = len(body.outputs)
+    start, fixed = pattern_of(tangents[:count]), pattern_of(tangents[count:])
+    pattern = steady(start, lambda state: tangents_reach(body, state + fixed), Exists.PERHAPS)
 
     def step(*given: Tensor) -> list[Tensor]:
-        results, slopes = push_forward(
-            body, [*given[:count], *operands[count:]], [*given[count:], *tangents[count:]]
-        )
-        return results + slopes
+        slopes = [*unpacked(given[count:], pattern), *tangents[count:]]
+        results, new_slopes = push_forward(body, [*given[:count], *operands[count:]], slopes)
+        return results + packed(new_slopes, pattern, results)
 
-    return _repeat(step, [*operands[:count], *map(or_zeros, tangents[:count], operands)])[count:]
+    state = [*operands[:count], *packed(tangents[:count], pattern, operands[:count])]
+    return unpacked(_repeat(step, state)[count:], pattern)
 
 
 def _while_vjp(*unused: Any, body: Graph) -> Any:
-    raise TypeError(
+    raise TracedValueError(
         "Reverse mode must keep every step of a loop, so under `jit` or `vmap` it needs to know "
         "how many there can be. Give `while_loop` a `maximum_iterations`, or use forward mode."
     )
@@ -210,12 +252,11 @@ def _while_batch(*operands: Tensor, body: Graph) -> list[Tensor]:
     def step(any_running: Tensor, *state: Tensor) -> list[Tensor]:
         found = map_stacks(lambda *xs: body.evaluate(xs), [*state, *operands[count:]])
         found = [
-            ops.where(_per_example(state[0], y), y, old)
-            for y, old in zip(found, state, strict=True)
+            where(_per_example(state[0], y), y, old) for y, old in zip(found, state, strict=True)
         ]
-        return [ops.sum(found[0]) > 0, *found]
+        return [reductions.sum(found[0]) > 0, *found]
 
-    return _repeat(step, [ops.sum(state[0]) > 0, *state])[1:]
+    return _repeat(step, [reductions.sum(state[0]) > 0, *state])[1:]
 
 
 _while: Primitive = Primitive(
@@ -226,17 +267,18 @@ _while: Primitive = Primitive(
     jvp=_while_jvp,
     vjp=_while_vjp,
     batch=_while_batch,
+    keeps_halves=True,
     multiple=True,
 )
 
 
 @operation
 def while_loop(
-    cond: Callable[..., Any],
-    body: Callable[..., Any],
-    loop_vars: Any,
+    cond: Function,
+    body: Function,
+    loop_vars: Nest,
     maximum_iterations: int | None = None,
-) -> Any:
+) -> Nest:
     """Repeat `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds, and return the last.
 
     A `loop_vars` that isn't a list or tuple is passed as one argument. It must keep its shapes and
@@ -245,18 +287,18 @@ def while_loop(
     >>> ops.while_loop(lambda n, x: n < 3, lambda n, x: (n + 1, 2 * x), (0, 1.0))
     (Tensor(3), Tensor(8.))
     """
-    spread = isinstance(loop_vars, (list, tuple))
+    is_several = isinstance(loop_vars, (list, tuple))
 
-    def advance(given: Any) -> Any:
-        returned = body(*given) if spread else body(given)
-        is_bare = spread and len(loop_vars) == 1 and not isinstance(returned, (list, tuple))
+    def advance(given: Nest) -> Nest:
+        returned = body(*given) if is_several else body(given)
+        is_bare = is_several and len(loop_vars) == 1 and not isinstance(returned, (list, tuple))
         return [returned] if is_bare else returned
 
     has_numbers = any(type(leaf) in (int, float) for leaf in nest.leaves(loop_vars))
     start = Packing(settled_types(advance, loop_vars) if has_numbers else loop_vars)
 
     def with_verdict(tensors: Sequence[Tensor]) -> list[Tensor]:
-        verdict = cond(*start.pack(tensors)) if spread else cond(start.pack(tensors))
+        verdict = cond(*start.pack(tensors)) if is_several else cond(start.pack(tensors))
         return [_scalar(verdict, BOOL, "The condition"), *tensors]
 
     def step(goes_on: Tensor, *tensors: Tensor) -> list[Tensor]:
@@ -266,23 +308,22 @@ def while_loop(
     limit = (
         None if maximum_iterations is None else integer("maximum_iterations", maximum_iterations, 0)
     )
-    if not numbers_are_hidden():
-        count = 0
-        while count != limit and state[0]:
-            state, count = step(*state), count + 1
-    elif limit is None:
-        state = _repeat(step, state)
-    else:
-        state, _ = scan(
-            lambda old, _: (switch(old[0], [lambda *xs: list(xs), step], *old), None),
-            state,
-            length=limit,
-        )
-    return start.pack(state[1:])
+
+    def step_if_due(old: list[Tensor], _: None) -> tuple[list[Tensor], None]:
+        return switch(old[0], [lambda *xs: list(xs), step], *old), None
+
+    def trace() -> list[Tensor]:
+        return _repeat(step, state) if limit is None else scan(step_if_due, state, length=limit)[0]
+
+    if (last := unless_in_python([cond, body], trace)) is None:
+        last, count = state, 0
+        while count != limit and known(last[0]):
+            last, count = step(*last), count + 1
+    return start.pack(last[1:])
 
 
 @operation
-def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
+def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Nest) -> Nest:
     """Repeat `value = body_fun(i, value)` for `i` from `lower` up to `upper`, and return the last.
 
     >>> ops.fori_loop(1, 5, lambda i, product: product * i, 1)
@@ -292,4 +333,4 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_
         return while_loop(
             lambda i, _: i < upper, lambda i, x: (i + 1, body_fun(i, x)), (lower, init_val)
         )[1]
-    return scan(lambda x, i: (body_fun(i, x), None), init_val, ops.arange(lower, upper))[0]
+    return scan(lambda x, i: (body_fun(i, x), None), init_val, arange(lower, upper))[0]

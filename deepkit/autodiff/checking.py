@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from deepkit import ops
-from deepkit.autodiff.transforms import Function, float_leaves, jvp, vjp
+from deepkit.autodiff.transforms import float_leaves, jvp, vjp
+from deepkit.configs.arguments import integer
 from deepkit.core import nest
-from deepkit.core.arguments import integer
+from deepkit.core.aliases import Function
+from deepkit.core.dtypes import is_float
 from deepkit.core.errors import one_of
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Transaction
 from deepkit.ops.conversion import as_tensor
+from deepkit.ops.reducing import reductions
 
 _MODES = {"forward": "forward", "reverse": "reverse", "fwd": "forward", "rev": "reverse"}
 
@@ -46,7 +48,7 @@ def check_grads(
         with Transaction() as trial:  # so that each run sees the same weights and random draws
             found = [as_tensor(y) for y in nest.leaves(f(*nest.unflatten(structure, xs)))]
             trial.writes.clear()
-        return [y for y in found if y.dtype.kind == "f"]
+        return [y for y in found if is_float(y.dtype)]
 
     def random_like(tensors: Sequence[Tensor]) -> list[Tensor]:
         return [Tensor(generator.normal(size=x.shape), x.dtype) for x in tensors]
@@ -86,12 +88,12 @@ def check_grads(
 
 
 def _precise(leaf: Any) -> Tensor:
-    is_float = isinstance(leaf, float) or as_tensor(leaf).dtype.kind == "f"
-    return as_tensor(leaf, np.dtype("float64") if is_float else None)
+    has_slope = isinstance(leaf, float) or is_float(as_tensor(leaf).dtype)
+    return as_tensor(leaf, np.dtype("float64") if has_slope else None)
 
 
 def _dot(left: Sequence[Tensor], right: Sequence[Tensor]) -> Any:
-    return sum(ops.sum(a * b).astype("float64") for a, b in zip(left, right, strict=True))
+    return sum(reductions.sum(a * b).astype("float64") for a, b in zip(left, right, strict=True))
 
 
 def _along(mode: str, function: Function, directions: list[Tensor]) -> Function:

@@ -5,33 +5,36 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from deepkit import ops
 from deepkit.autodiff.batching import map_stacks
-from deepkit.autodiff.transforms import Function, or_zeros, vjp
+from deepkit.autodiff.transforms import or_zeros, vjp
 from deepkit.core import nest
-from deepkit.core.levels import floor
+from deepkit.core.aliases import Function, Nest
+from deepkit.core.dtypes import is_float
+from deepkit.core.levels import open_levels
 from deepkit.core.operand import Operand
 from deepkit.core.primitive import Primitive
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Transaction
-from deepkit.ops.conversion import as_tensor
-from deepkit.ops.shapes import match_mapped
+from deepkit.ops.arrays.creation import zeros_like
+from deepkit.ops.arrays.shapes import match_mapped
+from deepkit.ops.conversion import as_tensor, stop_gradient
+from deepkit.symbolic import operation
 
 
-def _checked(given: Any, like: Sequence[Tensor], what: str) -> list[Tensor]:
+def _checked(given: Nest, like: Sequence[Tensor], what: str) -> list[Tensor]:
     """Return what a user's rule gave, as one tensor for each of `like`. None stands for zeros."""
     parts = nest.leaves(given)
     if len(parts) != len(like):
         raise ValueError(f"{what} must return {len(like)} values, but returned {len(parts)}.")
     found = []
     for part, x in zip(parts, like, strict=True):
-        if part is None or x.dtype.kind != "f":
-            part = ops.zeros_like(x)
+        if part is None or not is_float(x.dtype):
+            part = zeros_like(x)
         part = as_tensor(part, None if hasattr(part, "dtype") else x.dtype)
         if (part.shape, part.dtype) != (x.shape, x.dtype):
             raise ValueError(
@@ -49,13 +52,13 @@ def transposed(
 
     This turns a forward rule into a reverse one, and the other way round.
     """
-    floats = [place for place, x in enumerate(like) if x.dtype.kind == "f"]
+    floats = [place for place, x in enumerate(like) if is_float(x.dtype)]
 
     def of_floats(*values: Tensor) -> list[Tensor]:
         given = dict(zip(floats, values, strict=True))
-        return list(linear(*(given.get(n, ops.zeros_like(x)) for n, x in enumerate(like))))
+        return list(linear(*(given.get(n, zeros_like(x)) for n, x in enumerate(like))))
 
-    _, pull_back = vjp(of_floats, *(ops.zeros_like(like[place]) for place in floats))
+    _, pull_back = vjp(of_floats, *(zeros_like(like[place]) for place in floats))
     found = dict(zip(floats, pull_back(list(at)), strict=True))
     return [found.get(place) for place in range(len(like))]
 
@@ -65,11 +68,12 @@ class _Rule:
 
     def __init__(self, run: Function, identity: Any, pull_back: Function | None = None) -> None:
         self.run, self.identity = run, identity
-        self.pull_back, self.floor = pull_back, floor.get()
+        self.pull_back, self.tracer = pull_back, open_levels.get().default
 
     def __call__(self, arguments: Sequence[Tensor], cotangents: Sequence[Tensor]) -> list[Tensor]:
         pull_back = self.pull_back
-        if pull_back is None or floor.get() is not self.floor:  # what it closed over is gone
+        # Under another tracer, what it closed over is gone.
+        if pull_back is None or open_levels.get().default is not self.tracer:
             with Transaction() as again:
                 _, pull_back = self.run(*arguments)
                 again.writes.clear()
@@ -83,12 +87,12 @@ class _Rule:
 
 
 def _attached_vjp(
-    dy: Any, wanted: Any, y: Any, *operands: Tensor, results: int, rule: _Rule
+    dy: Any, wanted: Sequence[bool], y: Any, *operands: Tensor, results: int, rule: _Rule
 ) -> Any:
     return [None] * results + rule(operands[results:], list(map(or_zeros, dy, y)))
 
 
-def _attached_jvp(tangents: Any, y: Any, *operands: Tensor, results: int, rule: _Rule) -> Any:
+def _attached_jvp(tangents: Nest, y: Any, *operands: Tensor, results: int, rule: _Rule) -> Any:
     arguments = operands[results:]
     tangents = list(map(or_zeros, tangents[results:], arguments))
     return transposed(lambda *cotangents: rule(arguments, cotangents), y, tangents)
@@ -113,6 +117,7 @@ _attach: Primitive = Primitive(
     jvp=_attached_jvp,
     vjp=_attached_vjp,
     batch=_attached_batch,
+    keeps_halves=True,
     multiple=True,
 )
 
@@ -132,7 +137,7 @@ def custom_gradient(f: Function) -> Function:
     name = getattr(f, "__name__", "the function")
 
     @functools.wraps(f)
-    def with_rule(*args: Any, **kwargs: Any) -> Any:
+    def with_rule(*args: Any, **kwargs: Any) -> Nest:
         leaves, structure = nest.flatten(args)
         places = [
             n
@@ -161,9 +166,7 @@ def custom_gradient(f: Function) -> Function:
         result, pull_back = run(*arguments)
         values, result_structure = nest.flatten(result)
         rule = _Rule(run, getattr(f, "__code__", name), pull_back)
-        attached = _attach(
-            *map(ops.stop_gradient, values), *arguments, results=len(values), rule=rule
-        )
+        attached = _attach(*map(stop_gradient, values), *arguments, results=len(values), rule=rule)
         return nest.unflatten(result_structure, attached)
 
     return operation(with_rule)
@@ -207,14 +210,14 @@ def define_op(
         raise TypeError(f"The op {name!r} needs a `jvp` rule, a `vjp` rule or both.")
     has_several: list[bool] = []  # known after the first run
 
-    def as_tuple(result: Any, is_single: bool) -> tuple[Any, ...]:
+    def as_tuple(result: Nest, is_single: bool) -> tuple[Any, ...]:
         has_several[:] = [not is_single]
         return (result,) if is_single else tuple(result)
 
-    def packed(parts: Sequence[Tensor]) -> Any:
+    def packed(parts: Sequence[Tensor]) -> Nest:
         return tuple(parts) if has_several[0] else parts[0]
 
-    def compute(xp: Any, *arrays: Any) -> tuple[Any, ...]:
+    def compute(xp: ModuleType, *arrays: Any) -> tuple[Any, ...]:
         result = forward(*(array.copy() for array in arrays))  # it may write to them, or keep them
         return tuple(map(xp.array, as_tuple(result, not isinstance(result, (tuple, list)))))
 
@@ -251,10 +254,11 @@ def define_op(
         dtype=lambda *operands: [dtype for _, dtype in specs(*operands)],
         jvp=push,
         vjp=pull,
+        keeps_halves=True,
         multiple=True,
     )
 
-    def op(*operands: Any) -> Any:
+    def op(*operands: Any) -> Nest:
         return packed(primitive(*map(as_tensor, operands)))
 
     op.__name__, op.__doc__ = name, forward.__doc__

@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from deepkit import ops
+from deepkit.autodiff.perhaps import (
+    Perhaps,
+    certain,
+    for_rule,
+    only_if,
+)
+from deepkit.core.aliases import Params
+from deepkit.core.dtypes import is_float
 from deepkit.core.levels import Level
-from deepkit.core.primitive import Params, Primitive
+from deepkit.core.primitive import Primitive
 from deepkit.core.tensor import Tensor, lift
+from deepkit.ops.arrays.shapes import broadcast_to
 
 
 class Forward(Level):
@@ -18,6 +26,10 @@ class Forward(Level):
 
     def tangent(self, tensor: Tensor) -> Tensor | None:
         """Return the tangent of `tensor` at this level; None stands for zero."""
+        return certain(self.note(tensor))
+
+    def note(self, tensor: Tensor) -> Any:
+        """Like `tangent`, but it may be `Perhaps` one."""
         return tensor._note if tensor._level is self else None
 
     def apply(self, primitive: Primitive, operands: Sequence[Tensor], params: Params) -> Any:
@@ -25,15 +37,17 @@ class Forward(Level):
         result = primitive(*values, **params)
         if not self.is_open or primitive.jvp is None:
             return result
-        tangent = primitive.jvp([self.tangent(x) for x in operands], result, *values, **params)
+        tangents, exists = for_rule(primitive, [*map(self.note, operands)])
+        tangent = primitive.jvp(tangents, result, *values, **params)
         if primitive.multiple:
-            return tuple(map(self.pair, result, tangent))
-        return self.pair(result, tangent)
+            return tuple(map(self.pair, result, (only_if(exists, each) for each in tangent)))
+        return self.pair(result, only_if(exists, tangent))
 
-    def pair(self, value: Tensor, tangent: Tensor | None) -> Tensor:
+    def pair(self, value: Tensor, tangent: Any) -> Tensor:
         """Return `value` with this tangent."""
-        if tangent is None or value.dtype.kind != "f":
+        if tangent is None or not is_float(value.dtype):
             return value
         if tangent.shape != value.shape:
-            tangent = ops.broadcast_to(tangent, value.shape)
+            wide = broadcast_to(certain(tangent), value.shape)
+            tangent = Perhaps(wide, tangent.exists) if type(tangent) is Perhaps else wide
         return lift(self, value, tangent)

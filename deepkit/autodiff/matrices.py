@@ -9,33 +9,26 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
-from deepkit import ops
 from deepkit.autodiff.batching import vmap
-from deepkit.autodiff.transforms import (
-    Argnums,
-    Function,
-    float_leaves,
-    jvp,
-    of_chosen,
-    value_and_grad,
-    vjp,
-)
+from deepkit.autodiff.transforms import Argnums, float_leaves, jvp, of_chosen, value_and_grad, vjp
 from deepkit.core import nest
+from deepkit.core.aliases import Function, Nest
 from deepkit.core.errors import one_of
 from deepkit.core.tensor import Tensor, TensorLike, live
 from deepkit.core.variable import Transaction
+from deepkit.ops.arrays.creation import eye
+from deepkit.ops.arrays.shapes import split
 from deepkit.ops.conversion import as_tensor
 
 
-def _basis(like: Any) -> Any:
+def _basis(like: Nest) -> Any:
     """Return a nest of stacks that together hold each unit vector of the nest `like` once."""
     leaves, structure = nest.flatten(like)
     *starts, total = itertools.accumulate((leaf.size for leaf in leaves), initial=0)
-    rows = (
-        ops.eye(total, x.size, -start, x.dtype) for x, start in zip(leaves, starts, strict=True)
-    )
+    rows = (eye(total, x.size, -start, x.dtype) for x, start in zip(leaves, starts, strict=True))
     return nest.unflatten(
         structure, (r.reshape(total, *x.shape) for r, x in zip(rows, leaves, strict=True))
     )
@@ -46,7 +39,7 @@ def _blocks(stack: Tensor, like: list[Tensor], axis: int) -> list[Tensor]:
     cuts = list(itertools.accumulate(leaf.size for leaf in like[:-1]))
     return [
         part.reshape(x.shape + stack.shape[1:] if axis == 0 else stack.shape[:-1] + x.shape)
-        for part, x in zip(ops.split(stack, cuts, axis), like, strict=True)
+        for part, x in zip(split(stack, cuts, axis), like, strict=True)
     ]
 
 
@@ -54,7 +47,9 @@ def _with_aux(fun: Function, has_aux: bool) -> Function:
     return fun if has_aux else lambda *args, **kwargs: (fun(*args, **kwargs), None)
 
 
-def _packed(lower: list[Any], wanted: Any, aux: Any, with_value: bool, has_aux: bool) -> Any:
+def _packed(
+    lower: list[Any], wanted: Sequence[bool], aux: Nest, with_value: bool, has_aux: bool
+) -> Nest:
     parts = (*(lower if with_value else ()), wanted, *([aux] if has_aux else ()))
     return parts if len(parts) > 1 else wanted
 
@@ -68,7 +63,7 @@ def _along_each_axis(push: Function, x: Any) -> tuple[Any, Any]:
     """Map `push`, which returns `(slopes, shared)`, over all unit directions. They end up last."""
     shared = []
 
-    def slopes(direction: Any) -> Any:
+    def slopes(direction: Any) -> Nest:
         found, same_for_all = push(direction)
         shared.append(same_for_all)
         return found
@@ -125,7 +120,7 @@ def jacobian(
     one_of("mode", mode, ("auto", "forward", "reverse"))
 
     @functools.wraps(fun, updated=())
-    def matrix(*args: Any, **kwargs: Any) -> Any:
+    def matrix(*args: Any, **kwargs: Any) -> Nest:
         partial, x = of_chosen(_with_aux(fun, has_aux), argnums, args, kwargs)
         value, found, aux = _jacobian(partial, _as_floats(x), mode)
         return _packed([value], found, aux, with_value, has_aux)
@@ -143,7 +138,7 @@ def hessian(
     """
 
     @functools.wraps(fun, updated=())
-    def matrix(*args: Any, **kwargs: Any) -> Any:
+    def matrix(*args: Any, **kwargs: Any) -> Nest:
         partial, x = of_chosen(_with_aux(fun, has_aux), argnums, args, kwargs)
 
         def first(x: Any) -> Any:
@@ -156,7 +151,7 @@ def hessian(
     return matrix
 
 
-def hvp(fun: Function, x: Any, v: Any, has_aux: bool = False, *, with_value: bool = False) -> Any:
+def hvp(fun: Function, x: Any, v: Any, has_aux: bool = False, *, with_value: bool = False) -> Nest:
     """Return the Hessian of the scalar `fun` at `x` times `v`, without forming the Hessian.
 
     It is the derivative of the gradient along `v`. `x`, `v` and the result have the same shapes.

@@ -7,16 +7,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from deepkit.core import nest
+from deepkit.core.aliases import Nest, Params
+from deepkit.core.dtypes import is_float
 from deepkit.core.errors import TracedValueError, user_line
-from deepkit.core.levels import Level, floor, is_tracing
-from deepkit.core.primitive import Params, Primitive
-from deepkit.core.tensor import EAGER, Tensor
+from deepkit.core.levels import Level, is_tracing
+from deepkit.core.primitive import Primitive
+from deepkit.core.tensor import EAGER, Tensor, host_array, innermost
 
 
 class NanError(FloatingPointError):
     """An op made a NaN from operands that held none."""
 
-    def in_backward_pass(self, primitive: Primitive, result: Any) -> NanError:
+    def in_backward_pass(self, primitive: Primitive, result: Nest) -> NanError:
         """Return this error as one in the derivative of the op that gave `result`."""
         tensor = nest.leaves(result)[0]
         while isinstance(tensor._value, Tensor):
@@ -27,16 +29,18 @@ class NanError(FloatingPointError):
 
 
 def _has_nan(tensor: Tensor) -> bool:
-    return tensor.dtype.kind == "f" and bool((tensor._value != tensor._value).any())
+    return is_float(tensor.dtype) and bool(((x := innermost(tensor)) != x).any())
 
 
 def _summary(tensor: Tensor) -> str:
-    array = tensor._host()
+    array = host_array(tensor)
     return f"{array.item():g}" if array.size == 1 else f"{array.min():g} to {array.max():g}"
 
 
 class _Watcher(Level):
     """Stands in for the eager level, and looks at each result."""
+
+    sees_every_op = True
 
     def apply(self, primitive: Primitive, operands: Sequence[Tensor], params: Params) -> Any:
         result, line = EAGER.apply(primitive, operands, params), user_line()
@@ -61,9 +65,5 @@ def detect_nan() -> Iterator[None]:
     """
     if is_tracing():
         raise TracedValueError("`detect_nan` looks at the numbers after each op.")
-    with _Watcher(tag=EAGER.tag) as watcher:
-        token = floor.set(watcher)
-        try:
-            yield
-        finally:
-            floor.reset(token)
+    with _Watcher(tag=EAGER.tag):
+        yield

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from deepkit.autodiff.nan import NanError
-from deepkit.core.graph import origin
-from deepkit.core.levels import Level, is_tracing
-from deepkit.core.primitive import Params, Primitive
-from deepkit.core.tensor import Tensor, lift
-from deepkit.ops.shapes import sum_to_shape
+from deepkit.autodiff.perhaps import (
+    Perhaps,
+    certain,
+    for_rule,
+    only_if,
+    total,
+)
+from deepkit.core.aliases import Nest, Params
+from deepkit.core.dtypes import is_float
+from deepkit.core.levels import Level, open_levels
+from deepkit.core.primitive import Primitive
+from deepkit.core.tensor import Tensor, innermost, lift
+from deepkit.ops.arrays.shapes import sum_to_shape
 
 _clock = itertools.count()
 
@@ -61,10 +69,10 @@ class Reverse(Level):
         record = Record(parents, (primitive, values, params, result, pull_back))
         if primitive.multiple:
             return tuple(
-                lift(self, part, Record([record], place)) if part.dtype.kind == "f" else part
+                lift(self, part, Record([record], place)) if is_float(part.dtype) else part
                 for place, part in enumerate(result)
             )
-        return lift(self, result, record) if result.dtype.kind == "f" else result
+        return lift(self, result, record) if is_float(result.dtype) else result
 
 
 def history(ends: Iterable[Record]) -> list[Record]:
@@ -80,14 +88,16 @@ def history(ends: Iterable[Record]) -> list[Record]:
 
 
 def sweep(
-    seeds: Iterable[tuple[Record | None, Tensor]], sources: Sequence[Record | None]
+    seeds: Iterable[tuple[Record | None, Tensor]],
+    sources: Sequence[Record | None],
+    finish: Callable[[Any], Any] = certain,
 ) -> list[Tensor | None]:
     """Carry cotangents from `seeds` back to `sources`. One that nothing reaches gets None."""
     cotangents: dict[Record | None, Any] = {}
 
     def add(record: Record | None, cotangent: Tensor) -> None:
         earlier = cotangents.get(record)
-        cotangents[record] = cotangent if earlier is None else earlier + cotangent
+        cotangents[record] = cotangent if earlier is None else total(earlier, cotangent)
 
     for seed, cotangent in seeds:
         if seed is not None:
@@ -102,7 +112,8 @@ def sweep(
             useful.add(record)
             path.append(record)
 
-    is_traced, outer = is_tracing(), origin.get()
+    tracer = open_levels.get().default
+    outer = tracer.origin if tracer else ""
     for record in reversed(path):
         dy = cotangents.get(record) if record in kept else cotangents.pop(record, None)
         if dy is None:
@@ -111,10 +122,14 @@ def sweep(
             cotangents.setdefault(record.parents[0], {})[record.step] = dy
             continue
         primitive, values, params, result, pull_back = record.step
+        exists = None
         if primitive.multiple:
-            dy = tuple(dy.get(place) for place in range(len(result)))
-        if is_traced:
-            origin.set(_origin_of(result) or outer)
+            parts, exists = for_rule(primitive, [*map(dy.get, range(len(result)))])
+            dy = tuple(parts)
+        elif type(dy) is Perhaps:
+            (dy,), exists = for_rule(primitive, [dy])
+        if tracer:
+            tracer.origin = _origin_of(result) or outer
         wanted = [*map(useful.__contains__, record.parents)]
         try:
             shares = (
@@ -125,17 +140,14 @@ def sweep(
         for place, share in enumerate(shares):
             if share is not None and wanted[place]:
                 shape = values[place].shape
-                add(
-                    record.parents[place],
-                    share if share.shape == shape else sum_to_shape(share, shape),
-                )
-    origin.set(outer)
-    return [cotangents.get(source) for source in sources]
+                share = share if share.shape == shape else sum_to_shape(share, shape)
+                add(record.parents[place], share if exists is None else only_if(exists, share))
+    if tracer:
+        tracer.origin = outer
+    return [finish(cotangents.get(source)) for source in sources]
 
 
-def _origin_of(result: Any) -> str:
+def _origin_of(result: Nest) -> str:
     """Return what a traced op belonged to: its derivative belongs there too."""
     result = result[0] if isinstance(result, tuple) else result
-    while isinstance(result, Tensor):
-        result = result._value
-    return getattr(getattr(result, "node", None), "origin", "")
+    return getattr(getattr(innermost(result), "node", None), "origin", "")

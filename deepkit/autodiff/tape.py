@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from deepkit import ops
 from deepkit.autodiff.reverse import Record, Reverse, sweep
 from deepkit.core import nest
-from deepkit.core.missing import Absent
+from deepkit.core.aliases import Nest
+from deepkit.core.dtypes import is_float
+from deepkit.core.errors import Absent
 from deepkit.core.tensor import Tensor, lift, live
-from deepkit.core.variable import Variable
+from deepkit.core.variable import Variable, stored
+from deepkit.ops.arrays.creation import full_like
 from deepkit.ops.conversion import as_tensor
 
 
@@ -25,7 +27,7 @@ class _Tape(Reverse):
 
     def read(self, variable: Variable, value: Tensor) -> Tensor:
         if variable not in self.watched:
-            if not (self.watch_trainable and variable.trainable and variable.dtype.kind == "f"):
+            if not (self.watch_trainable and variable.trainable and is_float(variable.dtype)):
                 return value
             self.watched[variable] = Record()
         return lift(self, value, self.watched[variable])
@@ -89,7 +91,7 @@ class GradientTape:
             if leaf not in tape.watched:
                 tape.watched[leaf] = Record() if isinstance(leaf, Variable) else tape.adopt(leaf)
 
-    def gradient(self, target: Any, sources: Any, output_gradients: Any = None) -> Any:
+    def gradient(self, target: Nest, sources: Nest, output_gradients: Nest = None) -> Nest:
         """Return the gradient of the sum of `target` by each of `sources`, nested as they are.
 
         A source that the target doesn't depend on gets None. `output_gradients` weights the sum.
@@ -109,8 +111,8 @@ class GradientTape:
             _check_source(leaf)
         seeds = []
         for end, weight in zip(targets, weights, strict=True):
-            end = tape.read(end, end.value) if isinstance(end, Variable) else as_tensor(end)
-            seed = ops.full_like(end, 1 if weight is None else weight)
+            end = tape.read(end, stored(end)) if isinstance(end, Variable) else as_tensor(end)
+            seed = full_like(end, 1 if weight is None else weight)
             seeds.append((tape.record(end), seed))
         starts = [
             tape.watched.get(x) or (tape.record(x) if isinstance(x, Tensor) else None)
@@ -126,7 +128,7 @@ def _check_source(source: Any) -> None:
             f"A tape can follow only a Tensor or a Variable, but got {type(source).__name__}. "
             "Make one first, with `x = ops.convert_to_tensor(x)`, and compute with that."
         )
-    if source.dtype.kind != "f":
+    if not is_float(source.dtype):
         raise TypeError(
             f"Only floats have gradients, but got {source.dtype}. Use `ops.cast(x, 'float32')`."
         )

@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from deepkit import ops
 from deepkit.autodiff.forward import Forward
 from deepkit.autodiff.reverse import Reverse, sweep
 from deepkit.core import nest
+from deepkit.core.aliases import Function, Nest
+from deepkit.core.dtypes import is_float
 from deepkit.core.operand import Operand
 from deepkit.core.tensor import Tensor, live
+from deepkit.ops.arrays.creation import zeros_like
 from deepkit.ops.conversion import as_tensor
+from deepkit.symbolic import operation
 
-Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
-def float_leaves(primals: Any) -> tuple[list[Tensor], nest.Structure]:
+def float_leaves(primals: Nest) -> tuple[list[Tensor], nest.Structure]:
     """Flatten the values to differentiate by, which must be floats."""
     leaves, structure = nest.flatten(primals)
     tensors = [as_tensor(leaf) for leaf in leaves]
     for tensor in tensors:
-        if tensor.dtype.kind != "f":
+        if not is_float(tensor.dtype):
             raise TypeError(
                 f"Derivatives are taken by floats, but an argument has dtype {tensor.dtype}. Write "
                 "2.0 for 2, or use `ops.cast(x, 'float32')`; `argnums` chooses the arguments."
@@ -31,7 +33,9 @@ def float_leaves(primals: Any) -> tuple[list[Tensor], nest.Structure]:
     return tensors, structure
 
 
-def _directions(given: Any, structure: nest.Structure, at: list[Tensor], what: str) -> list[Tensor]:
+def _directions(
+    given: Nest, structure: nest.Structure, at: list[Tensor], what: str
+) -> list[Tensor]:
     """Return tangents or cotangents as tensors, each like the tensor that it belongs to."""
     directions = []
     for leaf, point in zip(nest.leaves_like(structure, given, f"The {what}"), at, strict=True):
@@ -45,7 +49,7 @@ def _directions(given: Any, structure: nest.Structure, at: list[Tensor], what: s
     return directions
 
 
-def _results(returned: Any, has_aux: bool) -> tuple[list[Tensor], nest.Structure, Any]:
+def _results(returned: Nest, has_aux: bool) -> tuple[list[Tensor], nest.Structure, Any]:
     """Flatten what a differentiated function returned, and set its auxiliary part aside."""
     aux = None
     if has_aux:
@@ -58,13 +62,14 @@ def _results(returned: Any, has_aux: bool) -> tuple[list[Tensor], nest.Structure
     return [live(as_tensor(leaf)) for leaf in leaves], structure, aux
 
 
-def _without_closed_levels(aux: Any) -> Any:
+def _without_closed_levels(aux: Nest) -> Any:
     return nest.map_leaves(lambda x: live(x._read()) if isinstance(x, Operand) else x, aux)
 
 
+@operation
 def jvp(
     fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
-) -> Any:
+) -> Nest:
     """Return `fun(*primals)` and its Jacobian times `tangents`, in one forward pass.
 
     `tangents` has the shapes of `primals`, and the product has those of the result.
@@ -85,7 +90,7 @@ def jvp(
     return (*pair, _without_closed_levels(aux)) if has_aux else pair
 
 
-def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> Any:
+def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> Nest:
     """Return `fun(*primals)` and a function that multiplies a cotangent by its Jacobian.
 
     That function takes something shaped like the result, and returns a tuple like `primals`.
@@ -101,7 +106,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> Any:
     values = [level.lower(result) for result in results]
     ends, sources = [level.record(x) for x in results], [level.record(x) for x in starts]
 
-    def pull_back(cotangent: Any) -> Any:
+    def pull_back(cotangent: Nest) -> Nest:
         seeds = _directions(cotangent, result_structure, values, "cotangent")
         gradients = sweep(zip(ends, seeds, strict=True), sources)
         return nest.unflatten(structure, map(or_zeros, gradients, points))
@@ -111,7 +116,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> Any:
 
 
 def or_zeros(derivative: Tensor | None, like: Tensor) -> Tensor:
-    return ops.zeros_like(like) if derivative is None else derivative
+    return zeros_like(like) if derivative is None else derivative
 
 
 def of_chosen(fun: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[Function, Any]:
@@ -147,7 +152,7 @@ def value_and_grad(fun: Function, argnums: Argnums = 0, has_aux: bool = False) -
     @functools.wraps(fun, updated=())
     def both(*args: Any, **kwargs: Any) -> Any:
         value, pull_back, *aux = vjp(*of_chosen(fun, argnums, args, kwargs), has_aux=has_aux)
-        if not isinstance(value, Tensor) or value.shape != () or value.dtype.kind != "f":
+        if not isinstance(value, Tensor) or value.shape != () or not is_float(value.dtype):
             got = nest.map_leaves(lambda leaf: f"{leaf.dtype} of shape {leaf.shape}", value)
             raise TypeError(
                 f"A gradient is that of one float, but the function returned {got}. Reduce it "
@@ -171,7 +176,7 @@ def grad(fun: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function
     both = value_and_grad(fun, argnums, has_aux)
 
     @functools.wraps(fun, updated=())
-    def gradient(*args: Any, **kwargs: Any) -> Any:
+    def gradient(*args: Any, **kwargs: Any) -> Nest:
         value, slope = both(*args, **kwargs)
         return (slope, value[1]) if has_aux else slope
 

@@ -13,7 +13,7 @@ from deepkit.callbacks.progress import ProgbarLogger
 from deepkit.callbacks.rates import LearningRateScheduler, ReduceLROnPlateau
 from deepkit.callbacks.stopping import EarlyStopping, StopAtLoss, TerminateOnNaN
 from deepkit.callbacks.tensorboard import TensorBoard
-from deepkit.core.missing import explain_missing_names
+from deepkit.names.missing import explain_missing_names
 
 __all__ = [
     "BackupAndRestore",

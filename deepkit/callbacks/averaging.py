@@ -7,6 +7,7 @@ from typing import Any
 from deepkit.callbacks.callback import Callback, Logs
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Variable, commit
+from deepkit.optimizers.several import by_rate_name
 
 
 class SwapEMAWeights(Callback):
@@ -29,7 +30,7 @@ class SwapEMAWeights(Callback):
 
     def _optimizer(self) -> Any:
         optimizer = getattr(self.model, "optimizer", None)
-        if not getattr(optimizer, "use_ema", False):
+        if not any(getattr(each, "use_ema", False) for each in by_rate_name(optimizer).values()):
             raise ValueError("SwapEMAWeights needs an optimizer that was made with `use_ema=True`.")
         return optimizer
 

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
-from deepkit.callbacks.callback import Callback
+from deepkit.callbacks.callback import Callback, Logs, run_of
 from deepkit.callbacks.checkpoints import batches_between_saves
+from deepkit.callbacks.monitor import Monitoring
+
+
+class _NoFolder(TypeError, ValueError):
+    """None is of the wrong type, and Keras raises a ValueError for it."""
 
 
 class BackupAndRestore(Callback):
@@ -30,6 +34,8 @@ class BackupAndRestore(Callback):
     3
     """
 
+    __runs_last__, __reads_logs__ = True, False
+
     def __init__(
         self,
         backup_dir: str | os.PathLike[str],
@@ -37,20 +43,35 @@ class BackupAndRestore(Callback):
         double_checkpoint: bool = False,
         delete_checkpoint: bool = True,
     ) -> None:
-        if not os.fspath(backup_dir):
-            raise ValueError("`backup_dir` must name a folder, but is empty.")
+        if not backup_dir:
+            raise _NoFolder(f"`backup_dir` must name a folder, but got {backup_dir!r}.")
         self.backup_dir, self.save_freq = Path(backup_dir).expanduser(), save_freq
         self.double_checkpoint, self.delete_checkpoint = double_checkpoint, delete_checkpoint
         self._batches = batches_between_saves(save_freq)
 
+    def on_train_begin(self, logs: Logs = None) -> None:
+        from deepkit.saving.backups import Backups
 
-def keeper_among(callbacks: list[Callback], *run: Any) -> Any:
-    """Return what `fit` reports to for a backup, or None. It needs more than hooks are told."""
-    found = [each for each in callbacks if isinstance(each, BackupAndRestore)]
-    if not found:
-        return None
-    if len(found) > 1:
-        raise ValueError("A run can go on from only one backup. Give `fit` one BackupAndRestore.")
-    from deepkit.saving.resuming import Keeper
+        if (run := run_of(self)) is None:
+            raise ValueError(
+                "BackupAndRestore needs `fit`. In a loop of your own, use `model.save`."
+            )
+        if sum(isinstance(each, BackupAndRestore) for each in run.callbacks) > 1:
+            raise ValueError(
+                "A run can go on from only one backup. Give `fit` one BackupAndRestore."
+            )
+        self._backups = Backups(self, run, [x for x in run.callbacks if isinstance(x, Monitoring)])
+        run.callback(delattr, self, "_backups")
+        self._backups.begin()
 
-    return Keeper(found[0], callbacks, *run)
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._backups.begin_epoch()
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self._backups.end_step(batch, self._batches)
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        self._backups.end_epoch()
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._backups.end()

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any
+import re
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any
 
 from deepkit.core import nest
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 Logs = dict[str, Any] | None
 
@@ -24,10 +28,14 @@ class Callback:
     0 ['loss']
     """
 
+    __runs_last__ = False  # after all others, the history included
+    __reads_logs__ = True  # after each batch; reading them makes Python wait for a GPU
+    __on_all_ranks__ = True
+
     model: Any = None
     params: Any = None
 
-    def set_model(self, model: Any) -> None:
+    def set_model(self, model: Model) -> None:
         """Learn which model is running."""
         self.model = model
 
@@ -86,27 +94,43 @@ class Callback:
         """After each batch of `predict`. Its results are in `logs["outputs"]`."""
 
 
-class Hooks:
-    """The callbacks of one run."""
+Callbacks = Callback | Iterable[Any] | None  # as `fit` takes them: one, or a nest of them
 
-    def __init__(self, callbacks: Iterable[Any], model: Any, params: dict[str, Any]) -> None:
-        self.callbacks = [each for each in nest.leaves(callbacks) if each is not None]
-        for callback in self.callbacks:
-            if not isinstance(callback, Callback):
-                advice = " Make one, with parentheses." if isinstance(callback, type) else ""
-                raise TypeError(f"`callbacks` must hold callbacks, but got {callback!r}.{advice}")
-            callback.set_model(model)
-            callback.set_params(params)
 
-    def listeners(self, hook: str) -> list[Callable[..., None]]:
-        """Return the methods that do something at `hook`, so that steps can skip the others."""
+def attached(callbacks: Callbacks, model: Model, params: dict[str, Any]) -> list[Callback]:
+    """Check the callbacks, and tell them of the model and the run."""
+    found = [each for each in nest.leaves(callbacks) if each is not None]
+    for callback in found:
+        if not isinstance(callback, Callback):
+            advice = " Make one, with parentheses." if isinstance(callback, type) else ""
+            raise TypeError(f"`callbacks` must hold callbacks, but got {callback!r}.{advice}")
+        callback.set_model(model)
+        callback.set_params(params)
+    return found
 
-        def overrides(callback: Callback, name: str) -> bool:
-            return getattr(getattr(callback, name), "__func__", None) is not vars(Callback)[name]
 
-        names = {hook, hook.replace("on_train_batch", "on_batch")}
-        return [getattr(c, hook) for c in self.callbacks if any(overrides(c, n) for n in names)]
+class Params(dict[str, Any]):
+    """A callback's `params`. While `fit` or its kin runs, they also lead to the `Run`."""
 
-    def call(self, hook: str, *arguments: Any) -> None:
-        for callback in self.callbacks:
-            getattr(callback, hook)(*arguments)
+    run: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def run_of(callback: Callback) -> Any:
+    """Return the `Run` that a callback is in, or None in a loop that is written by hand."""
+    return getattr(callback.params, "run", None)
+
+
+def logged_name(name: str, logs: Collection[str]) -> str:
+    """Return the logs' name for a metric, which 0.1.0 may have called otherwise."""
+    if name in logs:
+        return name
+    if numbered := re.fullmatch(r"(val_)?output_([1-9]\d*)_loss", str(name)):
+        stems = [x for x in logs if x.endswith("_loss") and not x.startswith("val_")]
+        found = [f"{numbered[1] or ''}{stem}" for stem in stems][int(numbered[2]) - 1 :]
+        return found[0] if found and found[0] in logs and "output_" not in found[0] else name
+    plain = str(name).replace("weighted_", "", 1)  # it stood before the output's name
+    twins = (x for x in logs if x != plain == x.replace("weighted_", "", 1))
+    return name if plain == name else next(twins, name)

@@ -6,9 +6,10 @@ import os
 from typing import Any
 
 from deepkit.callbacks.callback import Logs
-from deepkit.callbacks.monitor import _Monitoring
-from deepkit.core.arguments import integer
+from deepkit.callbacks.monitor import Monitoring
+from deepkit.configs.arguments import integer
 from deepkit.core.errors import suggestion
+from deepkit.messages import say
 
 
 def batches_between_saves(save_freq: Any) -> int | None:
@@ -34,7 +35,7 @@ class Timer:
         return True
 
 
-class ModelCheckpoint(_Monitoring):
+class ModelCheckpoint(Monitoring):
     """Saves the model after each epoch, or every `save_freq` batches. A crash never harms the file.
 
     `filepath` may name `{epoch}`, `{batch}` and the logs, as in "run/{epoch}-{val_loss:.2f}.keras".
@@ -129,7 +130,7 @@ class ModelCheckpoint(_Monitoring):
 
     def _say(self, message: str) -> None:
         if self.verbose:
-            print(f"Epoch {self._epoch + 1}: {message}")
+            say(f"Epoch {self._epoch + 1}: {message}")
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"timer": [self._timer.unsaved, self._timer.last]}

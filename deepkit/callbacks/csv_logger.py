@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from deepkit.callbacks.callback import Callback, Logs
-from deepkit.core.files import write_atomically
+from deepkit.files import write_atomically
 
 _MISSING = "NA"
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> Any:
     """Spell a value. Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(value, str):
         return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
@@ -43,6 +43,8 @@ class CSVLogger(Callback):
     ...     pathlib.Path(log.filename).read_text().split()
     ['epoch,loss,val_loss', '0,0.0,NA']
     """
+
+    __on_all_ranks__ = False
 
     def __init__(
         self, filename: str | os.PathLike[str], separator: str = ",", append: bool = False

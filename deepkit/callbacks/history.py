@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from deepkit.callbacks.callback import Callback, Logs
+from deepkit.callbacks.callback import Callback, Logs, logged_name
+from deepkit.plots.style import Canvas
 
 
 class _Curves(dict[str, list[Any]]):
@@ -13,6 +14,7 @@ class _Curves(dict[str, list[Any]]):
 
     def __missing__(self, name: str) -> list[Any]:
         newer = {"lr": "learning_rate", "acc": "accuracy", "val_acc": "val_accuracy"}.get(name)
+        newer = newer or logged_name(name, self)
         if newer and newer in self:
             return self[newer]
         hint = f"It has: {', '.join(self)}."
@@ -55,7 +57,7 @@ class History(Callback):
         metrics: str | Sequence[str] | None = None,
         *,
         title: str | None = None,
-        into: Any = None,
+        into: Canvas = None,
     ) -> Any:
         """Draw the metrics over the epochs, and return the figure. See `plots.curves`."""
         from deepkit.plots.training import curves

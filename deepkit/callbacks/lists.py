@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from deepkit.callbacks.callback import Callback, Hooks
+from deepkit.callbacks.callback import Callback, attached
 from deepkit.callbacks.history import History
 from deepkit.callbacks.progress import ProgbarLogger
 from deepkit.core import nest
 from deepkit.core.tensor import Readable
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 
 def _for_all(hook: str) -> Callable[..., None]:
@@ -52,13 +55,13 @@ class CallbackList(Callback):
             if is_wanted and not any(isinstance(each, kind) for each in given):
                 given.append(kind())
         self.model, self.params = model, {"verbose": 1, "epochs": 1, "steps": None, **params}
-        self.callbacks: list[Callback] = Hooks(given, model, self.params).callbacks
+        self.callbacks: list[Callback] = attached(given, model, self.params)
 
     def append(self, callback: Callback) -> None:
         """Add one more callback."""
-        self.callbacks += Hooks([callback], self.model, self.params).callbacks
+        self.callbacks += attached(callback, self.model, self.params)
 
-    def set_model(self, model: Any) -> None:
+    def set_model(self, model: Model) -> None:
         self.model = model
         for callback in self.callbacks:
             callback.set_model(model)

@@ -30,6 +30,8 @@ class LiveCurves(Callback):
     [1, 2, 3]
     """
 
+    __on_all_ranks__ = False
+
     def __init__(
         self,
         path: str | os.PathLike[str] | None = None,

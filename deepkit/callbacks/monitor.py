@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from deepkit.callbacks.callback import Callback, Logs
-from deepkit.core.arguments import number
+from deepkit import ops
+from deepkit.callbacks.callback import Callback, Logs, logged_name
+from deepkit.configs.arguments import number
 from deepkit.core.errors import one_of, suggestion, warn
+from deepkit.layers.layer import overridable
 
 # For what isn't a built-in metric, the words of its name tell which way is better.
 _WORDS = {
@@ -19,7 +21,7 @@ _WORDS = {
 }
 
 
-class _Monitoring(Callback):
+class Monitoring(Callback):
     """Watches `logs[monitor]`. `mode` says whether the "min" or the "max" is best, or is "auto"."""
 
     _running: ClassVar[tuple[str, ...]] = ("best",)  # the attributes that change during a run
@@ -31,9 +33,20 @@ class _Monitoring(Callback):
         self.min_delta = abs(number("min_delta", min_delta, -math.inf))
         self.best: float | None = None
 
+    @overridable
+    def monitor_op(self) -> Any:
+        """`ops.less` or `ops.greater`, for subclasses: `monitor_op(current - min_delta, best)`.
+
+        So that this works both ways, `min_delta` takes the sign of an improvement, as in Keras.
+        """
+        is_rising = self._direction() == "max"
+        self.min_delta = abs(self.min_delta) * (1 if is_rising else -1)
+        return ops.greater if is_rising else ops.less
+
     def _current(self, logs: Logs) -> float | None:
         """Return the watched value, or None if these logs lack it."""
         logs, name = logs or {}, type(self).__name__
+        self.monitor = logged_name(self.monitor, logs)
         if self.monitor in logs:
             if np.size(logs[self.monitor]) != 1:
                 raise ValueError(
@@ -52,17 +65,18 @@ class _Monitoring(Callback):
 
     def _is_improvement(self, value: float, reference: float | None) -> bool:
         """Say whether `value` beats `reference` by more than `min_delta`. NaN beats nothing."""
-        sign = 1 if self._direction() == "max" else -1
+        # The op is asked only for its direction, since it would round the values to float32.
+        sign = 1 if self.monitor_op(1, 0) else -1  # type: ignore[arg-type]
         if reference is None:
             return not math.isnan(value)
-        return sign * value > sign * reference + self.min_delta
+        return sign * value > sign * reference + abs(self.min_delta)
 
     def _direction(self) -> str:
         if self.mode != "auto":
             return self.mode
         name = self.monitor.removeprefix("val_")
         for metric in getattr(self.model, "metrics", ()):
-            if direction := metric._directions().get(name):
+            if direction := metric.__directions__().get(name):
                 return str(direction)
         for word in reversed(re.split(r"[\W_]+", name.lower())):
             for direction, words in _WORDS.items():

@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.callbacks.callback import Callback, Logs
+from deepkit.callbacks.callback import Callback, Logs, run_of
+from deepkit.messages import is_interactive_logging_enabled, say
 
 _REDRAW_SECONDS = 0.1
 
 
 def _is_watched() -> bool:
     """Say whether a person sees the output as it comes: in a terminal or a notebook."""
+    if not is_interactive_logging_enabled():
+        return False
     in_notebook = type(sys.stdout).__module__.startswith(("ipykernel", "google.colab"))
     return in_notebook or (hasattr(sys.stdout, "isatty") and sys.stdout.isatty())
 
@@ -47,7 +50,7 @@ def _print_line(
     steps: int, total: int | None, seconds: float, logs: Logs, unit: str = "step"
 ) -> None:
     done, pace = f"{steps}/{total or steps}", f"{_duration(seconds / max(steps, 1))}/{unit}"
-    print(" - ".join([done, f"{seconds:.0f}s", pace, *_metrics(logs)]), flush=True)
+    say(" - ".join([done, f"{seconds:.0f}s", pace, *_metrics(logs)]))
 
 
 class ProgbarLogger(Callback):
@@ -60,6 +63,10 @@ class ProgbarLogger(Callback):
     _bar: Any = None
     _in_fit = False
 
+    @property
+    def __reads_logs__(self) -> bool:  # type: ignore[override]
+        return type(self) is not ProgbarLogger  # this one reads a few, and only when it redraws
+
     def _begin(self) -> None:
         self._started, self._steps, self._next_redraw = time.perf_counter(), 0, 0.0
         if self.params["verbose"] == 1 and _is_watched():
@@ -70,6 +77,11 @@ class ProgbarLogger(Callback):
         if self._bar is not None and (now := time.perf_counter()) >= self._next_redraw:
             self._next_redraw, self._bar.n = now + _REDRAW_SECONDS, self._steps
             self._bar.set_postfix_str(", ".join(_metrics(logs)))
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        super().set_params(params)
+        if run := run_of(self):
+            run.callback(self.close)
 
     def close(self) -> None:
         """Take the bar away, also when the run ends in an error."""
@@ -89,7 +101,7 @@ class ProgbarLogger(Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         if self.params["epochs"] > 1:
-            print(f"Epoch {epoch + 1}/{self.params['epochs']}", flush=True)
+            say(f"Epoch {epoch + 1}/{self.params['epochs']}")
         self._begin()
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
@@ -124,10 +136,10 @@ class Progbar:
     """A progress bar for a loop of your own, over `target` steps or an unknown number.
 
     It shows the mean of each value so far; for `stateful_metrics`, or for all but
-    `stateless_metrics`, the latest. `verbose` is 0 for silence, 1 for a bar where a person is
-    watching, or 2 for the last line only.
+    `stateless_metrics`, the latest. `verbose` is 0 for silence, 1 for a bar that is redrawn
+    every `interval` seconds (in a log, a line that often), or 2 for the last line only.
 
-    >>> bar = deepkit.utils.Progbar(2)
+    >>> bar = deepkit.utils.Progbar(2, verbose=2)
     >>> bar.update(1, [("loss", 1.0)])
     >>> bar.add(1, [("loss", 2.0)])  # doctest: +ELLIPSIS
     2/2 - ...s/step - loss: 1.5000
@@ -175,6 +187,9 @@ class Progbar:
             self._bar = _new_bar(self.target, self.width) if self._bar is None else self._bar
             self._next_redraw, self._bar.n = now + self.interval, current
             self._bar.set_postfix_str(", ".join(_metrics(means)))
+        elif self.verbose == 1 and now >= max(self._next_redraw, self._started + self.interval):
+            self._next_redraw = now + self.interval
+            _print_line(current, self.target, now - self._started, means, self.unit_name)
 
     def add(self, n: int, values: Any = None) -> None:
         """Move on by `n` steps."""

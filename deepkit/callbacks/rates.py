@@ -3,24 +3,35 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from deepkit.callbacks.callback import Callback, Logs
-from deepkit.callbacks.monitor import _Monitoring
-from deepkit.core.arguments import integer, number
+from deepkit.callbacks.monitor import Monitoring
+from deepkit.configs.arguments import integer, number
+from deepkit.core.aliases import Function
+from deepkit.messages import say
+from deepkit.optimizers.several import by_rate_name
 
 
-def _rate_of(callback: Callback) -> float:
+def _rates(callback: Callback) -> list[tuple[str, Any, float]]:
+    """Return each optimizer between the name of its rate in the logs, and that rate."""
     optimizer = getattr(callback.model, "optimizer", None)
-    if getattr(optimizer, "learning_rate", None) is None:
+    if not by_rate_name(optimizer):  # a function hasn't been asked for the weights' optimizers yet
+        callback.model.optimizer.build(callback.model.trainable_weights)
+    named = by_rate_name(optimizer)
+    if any(getattr(each, "learning_rate", None) is None for each in named.values()):
         raise ValueError(
             f"{type(callback).__name__} changes `model.optimizer.learning_rate`, but this model "
             "has none. Compile it with an optimizer that has a learning rate."
         )
-    return float(callback.model.optimizer.learning_rate)
+    return [(name, each, float(each.learning_rate)) for name, each in named.items()]
+
+
+def _log_rates(callback: Callback, logs: Logs) -> None:
+    if logs is not None:
+        logs.update({name: rate for name, _, rate in _rates(callback)})
 
 
 class LearningRateScheduler(Callback):
@@ -34,29 +45,33 @@ class LearningRateScheduler(Callback):
     [0.125, 0.0625]
     """
 
-    def __init__(self, schedule: Callable[..., Any], verbose: int = 0) -> None:
+    def __init__(self, schedule: Function, verbose: int = 0) -> None:
         if not callable(schedule):
             raise TypeError(f"`schedule` must be a function of the epoch, but got {schedule!r}.")
         self.schedule, self.verbose = schedule, verbose
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        arguments: tuple[Any, ...] = (epoch, _rate_of(self))
+        for name, optimizer, rate in _rates(self):
+            optimizer.learning_rate = rate = self._next_rate(epoch, rate)
+            if self.verbose:
+                what = name.replace("_", " ", 2)
+                say(f"Epoch {epoch + 1}: LearningRateScheduler sets the {what} to {rate:g}")
+
+    def _next_rate(self, epoch: int, rate: Any) -> float:
+        arguments: tuple[Any, ...] = (epoch, rate)
         try:
             inspect.signature(self.schedule).bind(*arguments)
         except TypeError:
             arguments = (epoch,)
         rate = self.schedule(*arguments)
         rate = float(rate) if getattr(rate, "shape", None) == () else rate
-        self.model.optimizer.learning_rate = number(f"schedule({epoch})", rate)
-        if self.verbose:
-            print(f"Epoch {epoch + 1}: LearningRateScheduler sets the learning rate to {rate:g}")
+        return number(f"schedule({epoch})", rate)
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        if logs is not None:
-            logs["learning_rate"] = _rate_of(self)
+        _log_rates(self, logs)
 
 
-class ReduceLROnPlateau(_Monitoring):
+class ReduceLROnPlateau(Monitoring):
     """Multiplies the rate by `factor` once `monitor` has not improved for `patience` epochs.
 
     It then waits `cooldown` epochs before it counts again, and never goes below `min_lr`.
@@ -91,12 +106,12 @@ class ReduceLROnPlateau(_Monitoring):
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self.best, self.cooldown_counter, self.wait = None, 0, 0
-        self.model.optimizer.learning_rate = _rate_of(self)  # a schedule refuses now, not later
+        for _, optimizer, rate in _rates(self):
+            optimizer.learning_rate = rate  # a schedule refuses now, not later
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        current, rate = self._current(logs), _rate_of(self)
-        if logs is not None:
-            logs["learning_rate"] = rate
+        current = self._current(logs)
+        _log_rates(self, logs)
         if current is None:
             return
         if self.cooldown_counter:
@@ -105,8 +120,13 @@ class ReduceLROnPlateau(_Monitoring):
             self.best, self.wait = current, 0
         elif not self.cooldown_counter:
             self.wait += 1
-            if self.wait >= self.patience and rate > np.float32(self.min_lr):
-                self.model.optimizer.learning_rate = rate = max(rate * self.factor, self.min_lr)
+            if self.wait >= self.patience:
+                self._reduce(epoch)
+
+    def _reduce(self, epoch: int) -> None:
+        for _, optimizer, rate in _rates(self):
+            if rate > np.float32(self.min_lr):
+                optimizer.learning_rate = rate = max(rate * self.factor, self.min_lr)
                 self.cooldown_counter, self.wait = self.cooldown, 0
                 if self.verbose:
-                    print(f"Epoch {epoch + 1}: ReduceLROnPlateau lowers the rate to {rate:g}")
+                    say(f"Epoch {epoch + 1}: ReduceLROnPlateau lowers the rate to {rate:g}")

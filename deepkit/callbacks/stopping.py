@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
-from deepkit.callbacks.callback import Callback, Logs
-from deepkit.callbacks.monitor import _Monitoring
-from deepkit.core.arguments import integer, number
+from deepkit.callbacks.callback import Callback, Logs, run_of
+from deepkit.callbacks.monitor import Monitoring
+from deepkit.configs.arguments import integer, number
+from deepkit.messages import say
 
 
-class EarlyStopping(_Monitoring):
+class EarlyStopping(Monitoring):
     """Stops once `monitor` has not improved by more than `min_delta` for `patience` epochs.
 
     Epochs before `start_from_epoch` don't count, nor does progress that stays short of `baseline`.
@@ -68,14 +70,14 @@ class EarlyStopping(_Monitoring):
 
     def on_train_end(self, logs: Logs = None) -> None:
         if self.verbose and self.stopped_epoch:
-            print(f"Epoch {self.stopped_epoch + 1}: early stopping")
+            say(f"Epoch {self.stopped_epoch + 1}: early stopping")
         if self.best_weights is not None:
             if self.verbose:
-                print(f"Restoring the weights of the best epoch: {self.best_epoch + 1}")
+                say(f"Restoring the weights of the best epoch: {self.best_epoch + 1}")
             self.model.set_weights(self.best_weights)
 
 
-class StopAtLoss(_Monitoring):
+class StopAtLoss(Monitoring):
     """Stops after the first epoch in which `monitor` is at most `target`.
 
     >>> model = deepkit.Sequential([layers.Dense(1)])
@@ -94,7 +96,7 @@ class StopAtLoss(_Monitoring):
         if current is not None and current <= self.target:
             self.model.stop_training = True
             if self.verbose:
-                print(f"Epoch {epoch + 1}: {self.monitor} has reached {self.target:g}")
+                say(f"Epoch {epoch + 1}: {self.monitor} has reached {self.target:g}")
 
 
 class TerminateOnNaN(Callback):
@@ -110,6 +112,11 @@ class TerminateOnNaN(Callback):
     def __init__(self, raise_error: bool = False) -> None:
         self.raise_error = raise_error
 
+    def set_params(self, params: dict[str, Any]) -> None:
+        super().set_params(params)
+        if run := run_of(self):
+            run.warns_of_nan = False  # this says it sooner
+
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         loss = (logs or {}).get("loss", 0.0)
         if not np.isfinite(loss).all():
@@ -119,5 +126,5 @@ class TerminateOnNaN(Callback):
             )
             if self.raise_error:
                 raise RuntimeError(message)
-            print(message)
+            say(message)
             self.model.stop_training = True

@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.callbacks.callback import Callback, Logs
-from deepkit.core.arguments import integer, integers
-from deepkit.core.config import is_built_in
+from deepkit.callbacks.callback import Callback, Logs, run_of
+from deepkit.configs.arguments import integer, integers
+from deepkit.configs.configurable import is_built_in
+from deepkit.core.dtypes import is_number
 from deepkit.core.errors import suggestion, warn
+from deepkit.layers.state import all_layers
+from deepkit.optimizers.several import by_rate_name
 
 _BINS = 30
 
@@ -39,6 +42,8 @@ class TensorBoard(Callback):
     by layer. `profile_batch`, a batch or a range counted from 1, logs how long each step took and
     how long it waited for its data. `write_graph` adds a Sequential or functional model's layers.
     """
+
+    __on_all_ranks__ = False
 
     def __init__(
         self,
@@ -80,16 +85,21 @@ class TensorBoard(Callback):
             )
         return self._writers[run]
 
+    def set_params(self, params: dict[str, Any]) -> None:
+        super().set_params(params)
+        if run := run_of(self):
+            run.callback(self.close)
+
     def close(self) -> None:
         """Write out what is pending."""
         while self._writers:
             self._writers.popitem()[1].close()
         self._in_fit = False
 
-    def _log(self, run: str, name: str, value: Any, step: int) -> None:
+    def _log(self, run: str, name: str, value: object, step: int) -> None:
         """Log a number, or each of several. Anything else has no curve."""
         values = np.asarray(value)
-        for place, x in enumerate(values.flat) if values.dtype.kind in "biuf" else ():
+        for place, x in enumerate(values.flat) if is_number(values.dtype) else ():
             self._writer(run).add_scalar(f"{name}/{place}" if values.ndim else name, float(x), step)
 
     @property
@@ -134,7 +144,8 @@ class TensorBoard(Callback):
         self._batches_before += self._batches
         logs = dict(logs or {})
         if self._optimizer is not None:
-            logs.setdefault("learning_rate", self._optimizer.learning_rate)
+            for name, optimizer in by_rate_name(self._optimizer).items():
+                logs.setdefault(name, optimizer.learning_rate)
         if self.write_steps_per_second and self._batches:
             logs["steps_per_second"] = self._batches / (self._batch_ended - self._epoch_began)
         for name, value in logs.items():
@@ -190,7 +201,7 @@ class TensorBoard(Callback):
     def _log_embeddings(self, epoch: int) -> None:
         tables = {
             layer.name: layer.embeddings.numpy()
-            for layer in self.model._family()
+            for layer in all_layers(self.model)
             if hasattr(layer, "embeddings") and hasattr(layer, "input_dim")
         }
         files = self.embeddings_metadata
@@ -209,6 +220,9 @@ class TensorBoard(Callback):
         if file is None:
             return None, None
         path = Path(self.log_dir, file) if Path(self.log_dir, file).exists() else Path(file)
+        if not path.exists():  # no reason to end the training
+            warn(f"There is no {file} here or in {self.log_dir}, so the embedding has no labels.")
+            return None, None
         try:
             lines = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
         except UnicodeError:

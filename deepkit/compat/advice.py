@@ -5,76 +5,55 @@ from __future__ import annotations
 from types import ModuleType
 
 from deepkit import data, layers, ops, random
-from deepkit.compat import tensorflow
-from deepkit.core.missing import near_miss, unbuilt
+from deepkit.compat import tf
+from deepkit.names.missing import near_miss, unbuilt
 
 _DEVICES = (
     "it takes a GPU by itself if there is one, so leave this out. `with deepkit.device('cpu'):` "
     "chooses another device, and the command `deepkit doctor` lists what was found"
 )
 _EAGER = "ops run at once, so call the function, or compile it with `deepkit.jit`"
-_IMAGES = "`deepkit.utils.load_img` and `img_to_array`, or `image_dataset_from_directory`"
 _TEXT = "Python's own string methods, or `layers.TextVectorization`"
 _DENSE = "dense tensors, padded by `deepkit.utils.pad_sequences` or `Dataset.padded_batch`"
 
 # A name, or the start of a family of them, and what to use.
 _USE = {
-    "tf.Module": "`deepkit.Layer`",
-    "tf.RaggedTensor": _DENSE,
-    "tf.SparseTensor": _DENSE,
-    "tf.TensorArray": "`ops.scan`, or a Python list and `ops.stack`",
     "tf.autodiff": "`deepkit.jvp` and `deepkit.vjp`",
-    "tf.boolean_mask": "indexing, `x[mask]`",
-    "tf.clip_by_global_norm": "the optimizer's `global_clipnorm=`",
     "tf.data.": "`deepkit.data.Dataset.from_generator`, or `deepkit.datasets.load_csv`",
     "tf.debugging": "`assert`, or `deepkit.detect_nan`",
     "tf.distribute": "`deepkit.distribution`, and start the script with `mpiexec -n 2`",
+    "tf.estimator": "a Keras model, with `compile` and `fit`",
     "tf.feature_column": "`layers.Normalization`, `layers.StringLookup` and their kin",
-    "tf.gather_nd": "indexing with arrays, `x[rows, columns]`",
-    "tf.get_logger": "Python's `warnings` module",
     "tf.gradients": "`deepkit.GradientTape` or `deepkit.grad`",
     "tf.hessians": "`deepkit.hessian`",
-    "tf.image.adjust": "arithmetic on the image, and `ops.clip`",
-    "tf.image.central_crop": "`layers.CenterCrop`, or slicing",
-    "tf.image.convert_image_dtype": "`ops.cast(image, 'float32') / 255` for bytes",
-    "tf.image.crop": "slicing, or `ops.image.crop_images`",
-    "tf.image.decode": _IMAGES,
-    "tf.image.grayscale_to_rgb": "`ops.repeat(image, 3, axis=-1)`",
-    "tf.image.pad": "`ops.image.pad_images`",
-    "tf.image.per_image_standardization": "`(image - ops.mean(image)) / ops.std(image)`",
-    "tf.image.random_brightness": "`layers.RandomBrightness`",
-    "tf.image.random_crop": "`layers.RandomCrop`",
-    "tf.image.resize_with": "`ops.image.resize`, `crop_images` and `pad_images`",
-    "tf.image.stateless_random": "`layers.RandomFlip`, `layers.RandomContrast` and their kin",
-    "tf.image.random": "`layers.RandomFlip`, `layers.RandomContrast` and their kin",
-    "tf.io.decode": _IMAGES,
-    "tf.io.": "Python's own files, or " + _IMAGES,
+    "tf.io.": "Python's own files and libraries, which a `Dataset`'s `map` may use",
     "tf.lite": '`model.export("model.onnx")`',
     "tf.lookup": "`layers.StringLookup` or `layers.IntegerLookup`",
-    "tf.nest": "a comprehension over the list or dict",
     "tf.nn.conv": "`ops.conv` or `ops.conv_transpose`",
-    "tf.numpy_function": "the function itself: `Dataset.map` runs plain Python",
-    "tf.print": "`print`, with `run_eagerly=True` inside a step",
-    "tf.py_function": "the function itself: `Dataset.map` runs plain Python",
     "tf.ragged": _DENSE,
     "tf.saved_model": '`model.save("model.keras")`, or `model.export("model.onnx")`',
-    "tf.scatter_nd": "`ops.scatter`",
     "tf.sparse": _DENSE,
     "tf.strings": _TEXT,
-    "tf.summary": "`callbacks.TensorBoard`",
-    "tf.tensor_scatter_nd": "`ops.scatter_update`",
+    "tf.summary": "`tf.summary.scalar` and its kin, or `callbacks.TensorBoard`",
     "tf.train": "`deepkit.optimizers`, and `model.save_weights` for checkpoints",
-    "tf.version": "`tf.__version__`",
 }
 _BECAUSE = {
     "tf.Graph": _EAGER,
     "tf.Session": _EAGER,
     "tf.compat": _EAGER,
     "tf.config": _DEVICES,
-    "tf.device": _DEVICES,
-    "tf.name_scope": "it only labels TensorFlow's graph, so leave this out",
     "tf.placeholder": _EAGER,
     "tf.test": _DEVICES,
+}
+_HUB = "`deepkit.hub.load` or `keras.applications`, with layers of your own on top"
+# Packages that need the real TensorFlow or Keras, and what to use.
+OUT_OF_REACH = {
+    "keras_cv": "`keras.applications`, and the augmentation layers in `keras.layers`",
+    "keras_hub": f"{_HUB}, or `layers.TextVectorization`",  # but for its WordPiece tokenizer
+    "tensorflow_addons": "`keras.layers`, `keras.optimizers` and `keras.metrics`, which have most",
+    "tensorflow_hub": _HUB,
+    "tensorflow_text": "`layers.TextVectorization`, or the tokenizer of a model from `deepkit.hub`",
+    "tensorflowjs": '`model.export("model.onnx")`, and ONNX Runtime in the browser',
 }
 _HOMES = {
     "ops": ops,
@@ -97,8 +76,20 @@ def for_tensorflow(path: str) -> str:
     for home, module in _HOMES.items():
         if (bare := name.removeprefix("reduce_")) in module.__all__:
             return f"{lacks}. Use `deepkit.{home}.{bare}`, whose arguments may differ."
-    near = near_miss(name, tensorflow.MODULES.get(parent, ()))
+    near = near_miss(name, tf.modules().get(parent, ()))
     return f"{lacks}. {near or 'Look for its like in `deepkit.ops`.'}"
+
+
+def for_package(path: str, tables: dict[str, dict[str, object]]) -> str:
+    """Explain a name such as "tfds.beam", given its package's tables."""
+    parent, _, name = path.rpartition(".")
+    lacks = f"deepkit doesn't stand in for `{path}`"
+    for start, words in _USE.items():
+        if f"{path}.".startswith(start):
+            return f"{lacks}. Use {words}."
+    known = [each for each in tables.get(parent, ()) if not each.startswith("_")]
+    known += [each.rpartition(".")[2] for each in tables if each.rpartition(".")[0] == parent]
+    return f"{lacks}. {near_miss(name, known) or 'It has: ' + ', '.join(sorted(known)) + '.'}"
 
 
 def for_keras(path: str, name: str, parent: ModuleType | None) -> str:

@@ -8,19 +8,27 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from deepkit.compat import advice
+from deepkit.compat import advice, notebooks
 from deepkit.compat.imports import install
 
 
-def run(script: Path, arguments: Sequence[str]) -> None:
-    """Run a script. If it fails, show its traceback and leave with status 1."""
+def run(script: Path, arguments: Sequence[str], output: Path | None = None) -> None:
+    """Run a script or a notebook. If it fails, show its traceback and leave with status 1."""
     if not script.is_file():
-        raise FileNotFoundError(f"There is no script {script.absolute()}.")
-    if script.suffix == ".ipynb":
-        raise ValueError(
-            "`run` takes a Python script. In a notebook, make this the first cell: "
-            "`import deepkit; deepkit.compat.install()`."
-        )
+        raise FileNotFoundError(f"There is no script or notebook {script.absolute()}.")
+    if notebooks.is_notebook(script):
+        if arguments:
+            raise ValueError(
+                f"A notebook takes no arguments, but got {' '.join(arguments)}. "
+                "`--output` goes before the notebook's name."
+            )
+        notebooks.need_ipython()
+        from deepkit.compat import shell
+
+        shell.run(script, output)
+        return
+    if output is not None:
+        raise ValueError(f"`--output` is for notebooks, and {script} is a script.")
     install()
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))

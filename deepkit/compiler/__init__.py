@@ -1,5 +1,1 @@
 """The compiler: `jit` traces a function, `passes` and `fusion` make a `plan`, and `cpu` runs it."""
-
-from deepkit.compiler import eager
-
-eager.install()

@@ -3,51 +3,40 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from deepkit.compiler.replay import Replay
 from deepkit.core import gpus
-from deepkit.core.devices import CPU, HOST_ARRAYS, current_device, device_of, moved, stated_device
+from deepkit.core.aliases import Array
+from deepkit.core.devices import (
+    CPU,
+    HOST_ARRAYS,
+    current_device,
+    default_device,
+    device_of,
+    stated_device,
+)
+from deepkit.core.dtypes import STRING
 from deepkit.core.errors import warn
 from deepkit.core.graph import Graph
-from deepkit.core.tensor import Tensor, wrap
+from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Variable, commit
 
 
 class Program(Protocol):
     """A graph made ready to run, with the variables that it reads and writes."""
 
-    def run(self, arguments: Sequence[Any]) -> list[Tensor]:
+    def run(self, arguments: Sequence[Array]) -> list[Tensor]:
         """Return the results, and make all the writes or none."""
 
     def explain(self) -> str:
         """Describe how it runs."""
 
 
-class Replay:
-    """Runs a graph op by op, on NumPy or CuPy."""
-
-    def __init__(self, graph: Graph, reads: list[Variable], writes: list[Variable]) -> None:
-        self.graph, self.reads, self.writes = graph, reads, writes
-
-    def evaluate(self, arguments: Sequence[Any]) -> list[Tensor]:
-        """Return the results and the variables' new values, without assigning those."""
-        # Copies, since a result may be a view of an argument that its owner goes on to change.
-        tensors = [wrap(moved(array.copy(), current_device())) for array in arguments]
-        return self.graph.evaluate([*tensors, *(variable.value for variable in self.reads)])
-
-    def run(self, arguments: Sequence[Any]) -> list[Tensor]:
-        outputs = self.evaluate(arguments)
-        count = len(outputs) - len(self.writes)
-        commit(dict(zip(self.writes, outputs[count:], strict=True)))
-        return outputs[:count]
-
-    def explain(self) -> str:
-        return "Nothing is fused. One by one: " + ", ".join(node.name for node in self.graph.nodes)
-
-
 @functools.cache
-def _llvm_works() -> bool:
+def llvm_works() -> bool:
     try:
         from deepkit.compiler.cpu import machine
 
@@ -68,6 +57,7 @@ class Choices(NamedTuple):
     tf32: bool
 
 
+ON_CPU = Choices(CPU, tf32=False)
 _tf32 = False
 
 
@@ -83,8 +73,10 @@ def set_tf32(enabled: bool) -> None:
     _tf32 = bool(enabled)
 
 
-def choices_for(arguments: Sequence[Any], largest: Variable | None) -> Choices:
+def choices_for(arguments: Sequence[Array], largest: Variable | None) -> Choices:
     """Run where a `device` block says; else beside the arguments on a GPU, or the weights."""
+    if "cupy" not in sys.modules and (stated_device.get() or default_device()) == CPU:
+        return ON_CPU
     chosen = stated_device.get()
     for array in arguments if chosen is None else ():
         if not isinstance(array, HOST_ARRAYS):
@@ -93,10 +85,30 @@ def choices_for(arguments: Sequence[Any], largest: Variable | None) -> Choices:
     return Choices(chosen, _tf32 and chosen != CPU)
 
 
+class _WithLateWrites:
+    """No kernel can write text. The variables' values are results, which Python assigns."""
+
+    def __init__(
+        self, graph: Graph, reads: list[Variable], writes: list[Variable], choices: Choices
+    ) -> None:
+        self._writes, self._count = writes, len(graph.outputs) - len(writes)
+        self._program = make_program(graph, reads, [], choices)
+
+    def run(self, arguments: Sequence[Array]) -> list[Tensor]:
+        outputs = self._program.run(arguments)
+        commit(dict(zip(self._writes, outputs[self._count :], strict=True)))
+        return outputs[: self._count]
+
+    def explain(self) -> str:
+        return self._program.explain()
+
+
 def make_program(
     graph: Graph, reads: list[Variable], writes: list[Variable], choices: Choices
 ) -> Program:
     """Prepare `graph`, whose last inputs are `reads` and whose last outputs go to `writes`."""
+    if any(variable.dtype == STRING for variable in writes):
+        return _WithLateWrites(graph, reads, writes, choices)
     if choices.device != CPU:
         from deepkit.compiler.cuda.program import GpuProgram
 
@@ -105,7 +117,7 @@ def make_program(
         except gpus.cupy().cuda.compiler.CompileException as error:
             warn(f"NVRTC refuses deepkit's kernels, so each op runs by itself on CuPy. {error}")
             return Replay(graph, reads, writes)
-    if not _llvm_works():
+    if not llvm_works():
         return Replay(graph, reads, writes)
     from deepkit.compiler.cpu.program import CpuProgram
 

@@ -5,9 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import time
 from pathlib import Path
 
-from deepkit.core.files import cache_folder, write_atomically
+from deepkit.files import cache_folder, write_atomically
+
+MOST_BYTES = 2**28  # beyond this, the code that has lain unused the longest goes
+_DAY, _BLOCK = 24 * 3600, 4096  # in seconds; and the least that a file takes on a disk
+_added = 0  # bytes, since this process last trimmed the cache
 
 
 def _path(key: str) -> Path:
@@ -24,6 +29,8 @@ def load(key: str) -> bytes | None:
         content = _path(key).read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(_path(key))  # it is in use, so it is the last to be trimmed
     checksum, code = content[:32], content[32:]
     return code if checksum == _checksum(key, code) else None
 
@@ -33,3 +40,26 @@ def store(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError):
         _path(key).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(_path(key), _checksum(key, code) + code)
+        _trim_if_due(len(code))
+
+
+def _trim_if_due(added: int) -> None:
+    """Listing the folder takes a while: do it once a day, or when this process has added much."""
+    global _added
+    _added, stamp = _added + added, _path(".trimmed")
+    if (
+        _added < MOST_BYTES // 8
+        and stamp.exists()
+        and abs(time.time() - stamp.stat().st_mtime) < _DAY
+    ):
+        return
+    _added, entries = 0, []
+    stamp.touch()
+    for entry in os.scandir(stamp.parent):
+        with contextlib.suppress(OSError):  # another process may be trimming too
+            entries.append((entry.stat().st_mtime, max(entry.stat().st_size, _BLOCK), entry.path))
+    room = MOST_BYTES
+    for _, size, path in sorted(entries, reverse=True):
+        if (room := room - size) < 0:
+            with contextlib.suppress(OSError):
+                os.unlink(path)

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.compiler.backends import Choices, Program, make_program
-from deepkit.core.devices import CPU, HOST_ARRAYS
+from deepkit.compiler.backends import ON_CPU, Program, make_program
+from deepkit.core.aliases import Params
+from deepkit.core.devices import HOST_ARRAYS
 from deepkit.core.dtypes import BOOL, FLOAT, INT, DType
 from deepkit.core.levels import outside_levels
-from deepkit.core.primitive import Params, Primitive
-from deepkit.core.tensor import Eager, Shape, Tensor
+from deepkit.core.primitive import Primitive
+from deepkit.core.tensor import Shape, Tensor, innermost
 from deepkit.core.tracer import Tracer
 
 # For each op, from how many elements on (in operands and result) a kernel repays its making.
@@ -35,14 +36,15 @@ def _program(primitive: Primitive, *operands: tuple[Shape, DType], **params: Any
         is_huge = primitive.name == "matmul" and elements > _LEFT_TO_BLAS
         if is_huge or elements < _WORTH_IT[primitive.name]:
             return None
-        program = make_program(graph, [], [], Choices(CPU, tf32=False))
+        program = make_program(graph, [], [], ON_CPU)
     return program if getattr(program, "is_one_stretch", False) else None
 
 
-def _by_kernel(primitive: Primitive, operands: Sequence[Tensor], params: Params) -> Tensor | None:
+def by_kernel(primitive: Primitive, operands: Sequence[Tensor], params: Params) -> Tensor | None:
+    """Return the op's result, or None if NumPy is as fast."""
     if primitive.name not in _WORTH_IT:
         return None
-    arrays = [x._value for x in operands]
+    arrays = [*map(innermost, operands)]
     for array in arrays:
         if not isinstance(array, HOST_ARRAYS) or array.dtype not in (FLOAT, INT, BOOL):
             return None
@@ -50,8 +52,3 @@ def _by_kernel(primitive: Primitive, operands: Sequence[Tensor], params: Params)
             return None
     program = _program(primitive, *((x.shape, x.dtype) for x in operands), **params)
     return None if program is None else program.run(arrays)[0]
-
-
-def install() -> None:
-    """Let the eager level use kernels. It can't import them, since it knows no compiler."""
-    Eager.by_kernel = staticmethod(_by_kernel)

@@ -20,12 +20,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deepkit.core.dtypes import DType
+from deepkit.core.dtypes import STRING, DType, is_float, is_half
 from deepkit.core.graph import Graph, Node, Value
 from deepkit.core.primitive import Elementwise
 from deepkit.core.tensor import Shape
 
-VIEWS = frozenset({"reshape", "permute", "broadcast", "slice", "unfold", "iota"})  # free to repeat
+# These are free to repeat.
+VIEWS = frozenset({"reshape", "permute", "broadcast", "slice", "unfold", "iota", "scaled"})
 CONTRACTIONS = frozenset({"matmul", "conv", "conv_input_grad", "partial_kernel_grad"})
 SCATTER = "scatter_add"  # its loop goes through its operand, so no other op can share it
 _SAME_PLACE = frozenset({"cast", "check_range", "copy"})
@@ -49,6 +50,18 @@ class Use(enum.Enum):
     IN_MEMORY = enum.auto()
 
 
+def suits_kernels(x: Any) -> bool:
+    """Say whether a kernel can read or write a value or a tensor, on any back end."""
+    return x.size > 0 and x.dtype != STRING
+
+
+def may_be_kernel(node: Node) -> bool:
+    """Say whether an op's values suit a kernel, which moves halves but has no sums of them."""
+    values = node.inputs + node.outputs
+    has_halves = any(is_half(x.dtype) for x in values)
+    return all(map(suits_kernels, values)) and (node.primitive.keeps_halves or not has_halves)
+
+
 def is_pointwise(node: Node) -> bool:
     return isinstance(node.primitive, Elementwise) or node.name in _SAME_PLACE
 
@@ -63,7 +76,7 @@ def neutral_element(name: str, dtype: DType) -> Any:
     """Return what a "sum", "max" or "min" starts from."""
     if name == "sum":
         return 0
-    if dtype.kind == "f":
+    if is_float(dtype):
         return -math.inf if name == "max" else math.inf
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low if name == "max" else high

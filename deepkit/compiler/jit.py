@@ -1,222 +1,238 @@
-"""`jit`: trace a function once for each kind of argument, and run it compiled from then on."""
+"""`jit`: a function runs as machine code, and gives what it would give as plain Python.
+
+Each call takes the cheapest way that is exact:
+
+1. Replay an earlier trace, if the Python state that the function can reach is as it was then.
+2. Else run the Python once, on stand-ins, and find the program by the graph. The trace is kept for
+   replay only if it changed nothing, so side effects happen at each call.
+3. Run eagerly, if the function reads a tensor's numbers, or its shapes are too new to compile for.
+"""
 
 from __future__ import annotations
 
+import contextvars
 import functools
+import math
 import types
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from deepkit.compiler.backends import Choices, Program, choices_for, make_program
+from deepkit.compiler.arguments import Passing, signature_of, with_floats_as_arrays
+from deepkit.compiler.programs import BREAK_EVEN, Executable, Executables
+from deepkit.compiler.state.guard import Guard
+from deepkit.compiler.state.snapshot import is_atom
+from deepkit.compiler.trace import ARRAY, CallTracer, Trace, fill
 from deepkit.core import nest
-from deepkit.core.devices import HOST_ARRAYS, is_device_array, placed, stated_device
-from deepkit.core.dtypes import FLOAT, SUPPORTED
-from deepkit.core.errors import TracedValueError, warn
+from deepkit.core.aliases import Array, Function
+from deepkit.core.devices import placed
+from deepkit.core.errors import TracedValueError, WrongGuess, warn
 from deepkit.core.levels import open_levels
-from deepkit.core.operand import Operand
-from deepkit.core.phase import stated_phase
-from deepkit.core.settings import Settings
-from deepkit.core.tensor import EAGER, Tensor, live, to_array, wrap
-from deepkit.core.tracer import Tracer
-from deepkit.core.variable import Transaction
-from deepkit.core.world import current_share
+from deepkit.core.phase import autocast_dtype, stated_phase
+from deepkit.core.tensor import Tensor, fill_in, wrap
+from deepkit.core.variable import Transaction, Variable
+from deepkit.core.watched import Watched
+from deepkit.core.world import current_share, world
+from deepkit.random.generator import unseeded
 
-# A function may be traced this often, and once more for every so many calls.
-FREE_TRACES, CALLS_PER_TRACE = 32, 100
-_OLDER_TRACES = 2
-
-ARRAY = object()  # marks the leaves that a trace holds stand-ins for
+_SIGNATURES, _TRACES_EACH, _SHAPES = 64, 16, 1024  # how many are remembered
+_ONE = [ARRAY]  # the leaves of a result that is a single tensor
 
 
-class Trace:
-    """One run of a function on stand-ins: its graph, and all that the graph depends on."""
+class _Replayable(NamedTuple):
+    """A trace without side effects: when it holds, what runs it, and how its result is nested."""
 
-    def __init__(self, call: Callable[[list[Tensor]], Any], arrays: Sequence[Any]) -> None:
-        with Tracer() as tracer:
-            returned = call([tracer.argument(array.shape, array.dtype) for array in arrays])
-            leaves, self.structure = nest.flatten(returned)
-            self.graph = tracer.graph([x._read() for x in leaves if isinstance(x, Operand)])
-        self.leaves = [ARRAY if isinstance(leaf, Operand) else leaf for leaf in leaves]
-        self.reads, self.writes = list(tracer.reads), list(tracer.writes)
-        self.is_differentiated = bool(tracer.captured)
-        self.versions = [(settings, settings._version()) for settings in tracer.settings.values()]
-        self.checked_at = Settings.changes_anywhere
-        self._largest = max(self.reads, key=lambda v: (v._freezes, v.size), default=None)
-        self._programs: dict[Choices, Program] = {}
-
-    def fingerprint(self) -> list[Any]:
-        return [self.graph.fingerprint(), [*map(id, self.reads)], [*map(id, self.writes)]]
-
-    def is_current(self) -> bool:
-        """Say whether the layers, optimizers and variables have the attributes that it saw."""
-        if self.checked_at != Settings.changes_anywhere:
-            if any(settings._version() != seen for settings, seen in self.versions):
-                return False
-            self.checked_at = Settings.changes_anywhere
-        return True
-
-    def choices(self, arrays: Sequence[Any]) -> Choices:
-        """Say where, and at what precision, it would run on these arrays."""
-        return choices_for(arrays, self._largest)
-
-    def run(self, arrays: Sequence[Any]) -> Any:
-        choices = self.choices(arrays)
-        token = stated_device.set(choices.device)
-        try:
-            if choices not in self._programs:
-                self._programs[choices] = make_program(self.graph, self.reads, self.writes, choices)
-            self.program = self._programs[choices]  # the one that ran last
-            results = self.program.run(arrays)
-        finally:
-            stated_device.reset(token)
-        return nest.unflatten(self.structure, fill(self.leaves, results))
+    guard: Guard
+    guesses: list[int]
+    executable: Executable
+    constants: list[Array]
+    structure: nest.Structure
+    leaves: list[object]
 
 
-def fill(leaves: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
-    remaining = iter(tensors)
-    return [next(remaining) if leaf is ARRAY else leaf for leaf in leaves]
+class _Memory:
+    """What a compiled function has learnt from its calls."""
+
+    def __init__(self) -> None:
+        self.traces: dict[Hashable, list[_Replayable]] = {}  # by signature
+        self.executables = Executables()
+        self.sightings: dict[Hashable, float] = {}  # by the arrays' shapes
+        self.latest: Executable | None = None
+        self.why_traced: str | None = None  # if the latest call's trace could not be kept
+        self.is_eager = False
+        # What a call with side effects left, so that the next needn't look for it again.
+        self.left_behind: tuple[Hashable, Guard | None] = (None, None)
 
 
-def trace_step(step: Callable[[Any], Any], batch: Any) -> tuple[Trace, list[Any]]:
-    """Trace a step once, on a nest of arrays and None. Return the trace and the arrays."""
-    leaves, structure = nest.flatten(batch)
-    arrays = [leaf for leaf in leaves if leaf is not None]
-    others = [None if leaf is None else ARRAY for leaf in leaves]
-    return Trace(lambda xs: step(nest.unflatten(structure, fill(others, xs))), arrays), arrays
+class Compiled(Watched, unwatched="_memory __wrapped__"):
+    """A function that runs as machine code. `jit` makes one.
 
+    Its first `head_start` kinds of shapes are compiled at once. It won't use the `idle` attributes
+    of deepkit's objects. Without a `name`, nobody is told if it has to run eagerly.
+    """
 
-class _ByIdentity:
-    """Makes a key of an object that has no usable equality, and keeps it alive meanwhile."""
-
-    def __init__(self, target: object) -> None:
-        self.target = target
-
-    def __hash__(self) -> int:
-        return id(self.target)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.target is self.target
-
-
-def split_arguments(leaves: list[Any]) -> tuple[list[Any], list[Any], list[Any]] | None:
-    """Return the arrays among `leaves`, the rest, and a key. None if any has a derivative."""
-    arrays, others, key = [], [], []
-    for leaf in leaves:
-        if isinstance(leaf, Tensor):
-            leaf = live(leaf)
-            if leaf._level is not EAGER:
-                return None
-            leaf = leaf._value
-        elif type(leaf) is float:  # it is data, and as precise as the arrays around it
-            precise = any(getattr(other, "dtype", None) == np.float64 for other in leaves)
-            leaf = np.float64(leaf) if precise else FLOAT.type(leaf)
-        if isinstance(leaf, HOST_ARRAYS) or is_device_array(leaf):
-            arrays.append(leaf if leaf.dtype in SUPPORTED else to_array(leaf))
-            others.append(ARRAY)
-            key.append((leaf.shape, arrays[-1].dtype))
-        else:
-            plain = isinstance(leaf, Hashable) and not isinstance(leaf, Operand)
-            others.append(leaf)
-            key.append((type(leaf), leaf if plain else _ByIdentity(leaf)))
-    return arrays, others, key
-
-
-class Compiled:
-    """A function that runs as machine code. `jit` makes one."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function = function
-        self._name = getattr(function, "__name__", type(function).__name__).lstrip("_")
-        self._traces: dict[Any, list[Trace]] = {}
-        self._latest: Trace | None = None
-        self._calls = self._times_traced = 0
-        self._gave_up = self._warned_of_retracing = False
+    def __init__(
+        self,
+        function: Function,
+        name: str | None = None,
+        head_start: int = 1,
+        idle: Collection[str] = (),
+    ) -> None:
+        self._function, self._name, self._head_start, self._idle = function, name, head_start, idle
+        self._memory = _Memory()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        leaves, structure = nest.flatten((args, kwargs))
-        split = None if open_levels.get() else split_arguments(leaves)
-        if split is None:  # whatever is open has to see each op
-            return self._function(*args, **kwargs)
-        arrays, others, key = split
+        return run(self, args, kwargs)
 
-        def call(tensors: list[Tensor]) -> Any:
-            args, kwargs = nest.unflatten(structure, fill(others, tensors))
-            return self._function(*args, **kwargs)
-
-        self._calls += 1
-        signature = (structure, stated_phase(), current_share.get(), *key)
-        trace = next(filter(Trace.is_current, self._traces.get(signature, ())), None)
-        trace = trace or self._trace(signature, call, arrays)
-        if trace is None:
-            with Transaction():
-                return call([wrap(placed(array.copy())) for array in arrays])
-        self._latest = trace
-        return trace.run(arrays)
-
-    def _trace(self, signature: Any, call: Callable[..., Any], arrays: list[Any]) -> Trace | None:
-        """Trace for a new signature, or return None if the function should run eagerly."""
-        if self._gave_up or not self._may_trace_again():
-            return None
-        self._times_traced += 1
-        try:
-            first, second = Trace(call, arrays), Trace(call, arrays)
-            if not (is_repeated := first.fingerprint() == second.fingerprint()):
-                first, second = second, Trace(call, arrays)  # the first may have made state
-                is_repeated = first.fingerprint() == second.fingerprint()
-        except TracedValueError as error:
-            self._give_up(str(error))
-            return None
-        if second.is_differentiated:
-            return None
-        if not is_repeated:
-            self._give_up(
-                "Two runs on the same arguments did different things, as happens with `np.random`, "
-                "a Python counter or a layer made anew on each call. Use `deepkit.random`, keep "
-                "state in a Variable, and make layers beforehand."
-            )
-            return None
-        if len(self._traces) >= 2 * FREE_TRACES:
-            self._traces.pop(next(iter(self._traces)), None)
-        # A few older ones stay, for programs that freeze and unfreeze layers in turn.
-        self._traces[signature] = [second, *self._traces.get(signature, ())[:_OLDER_TRACES]]
-        return second
-
-    def _may_trace_again(self) -> bool:
-        if self._times_traced < FREE_TRACES + self._calls // CALLS_PER_TRACE:
-            return True
-        if not self._warned_of_retracing:
-            self._warned_of_retracing = True
-            warn(
-                f"`{self._name}` was compiled {self._times_traced} times, because its arguments' "
-                "shapes, its Python arguments or a layer's attributes keep changing. New cases now "
-                "mostly run eagerly, which is slower. Pad inputs to a few fixed shapes, and keep "
-                "changing numbers in Variables."
-            )
-        return False
-
-    def _give_up(self, reason: str) -> None:
-        self._gave_up = True
-        warn(f"`{self._name}` can't be compiled, so it runs eagerly, which is slower. {reason}")
+    @property
+    def replays(self) -> bool:
+        """Whether the latest trace was kept, so that a call like it runs no Python."""
+        return bool(self._memory.latest) and not (self._memory.is_eager or self._memory.why_traced)
 
     def explain(self) -> str:
         """Describe how the latest call ran: which ops were fused, and which ran side by side."""
-        if self._latest is None:
+        memory = self._memory
+        if memory.latest is None:
             raise RuntimeError(f"`{self._name}` has not run compiled yet. Call it first.")
-        return self._latest.program.explain()
+        why = f"The Python code ran too, since {memory.why_traced}.\n" if memory.why_traced else ""
+        return why + memory.latest.program.explain()
 
 
-def jit(function: Callable[..., Any]) -> Compiled:
+def run(
+    compiled: Compiled,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    coming: int = 1,
+    eagerly: bool = False,
+) -> Any:
+    """Call a compiled function. The caller knows of `coming` calls like this one."""
+    if open_levels.get():  # whatever is open has to see each op
+        return compiled._function(*args, **kwargs)
+    memory, wrong = compiled._memory, None
+    arrays: list[Array] = []
+    given = signature_of(args, arrays), signature_of(kwargs, arrays) if kwargs else None
+    signature = given, stated_phase(), autocast_dtype(), current_share.get(), unseeded()
+    if float in map(type, arrays):
+        arrays = with_floats_as_arrays(arrays)
+    for guard, guesses, executable, constants, structure, leaves in memory.traces.get(
+        signature, ()
+    ):
+        if eagerly or (wrong and guesses[wrong[0] :][:1] != [wrong[1]]) or not guard.holds():
+            continue
+        try:
+            results = executable.run(arrays + constants)
+        except WrongGuess as error:
+            wrong = error.args
+            continue
+        memory.latest, memory.why_traced = executable, None
+        return results[0] if leaves is _ONE else nest.unflatten(structure, fill(leaves, results))
+    passing = Passing(compiled._function, args, kwargs)
+    shapes = tuple((array.shape, array.dtype) for array in arrays)
+    # In a context of its own, so that even Ctrl-C leaves no tape or tracer open.
+    within = contextvars.copy_context().run
+    if eagerly or memory.is_eager or not _pays(compiled, shapes, coming):
+        return within(_run_eagerly, passing, arrays)
+    return within(_trace_and_run, compiled, passing, arrays, signature, shapes)
+
+
+def _pays(compiled: Compiled, shapes: Hashable, coming: int) -> bool:
+    """Say whether to compile for these shapes. The more there have been, the less a repeat says."""
+    sightings = compiled._memory.sightings
+    seen = _remember(sightings, shapes, sightings.get(shapes, 0) + 1, _SHAPES)
+    patience = min(3 * (len(sightings) - compiled._head_start), BREAK_EVEN)
+    # Processes whose shapes differ must still run alike, or they wouldn't meet.
+    if seen + coming - 1 > patience or world().size > 1:
+        sightings[shapes] = math.inf
+    return sightings[shapes] == math.inf
+
+
+def _remember(table: dict[Hashable, Any], key: Hashable, value: object, most: int) -> Any:
+    table[key] = value
+    if len(table) > most:
+        table.pop(next(iter(table)), None)
+    return value
+
+
+def _run_eagerly(passing: Passing, arrays: list[Array]) -> Any:
+    with Transaction():
+        result = passing.call([wrap(placed(array.copy())) for array in arrays])
+    passing.pass_back()
+    return result
+
+
+def _go_eager(compiled: Compiled, reason: str) -> None:
+    compiled._memory.is_eager = True
+    if compiled._name:
+        warn(f"`{compiled._name}` can't be compiled, so it runs eagerly, which is slower. {reason}")
+
+
+def _trace_and_run(
+    compiled: Compiled, passing: Passing, arrays: list[Array], signature: Hashable, shapes: Hashable
+) -> Any:
+    memory = compiled._memory
+    left_for, guard = memory.left_behind
+    if guard is None or left_for != signature or not guard.holds():
+        guard = Guard(passing.roots, compiled._idle)
+    guard.note_draws()
+    tracer = CallTracer(arrays, guard.has_user_code)
+    try:
+        trace = Trace(passing.call, arrays, tracer)
+    except TracedValueError as error:  # something that works only eagerly, such as `detect_nan`
+        guard.restore()
+        result = _run_eagerly(passing, arrays)
+        _go_eager(compiled, str(error))
+        return result
+
+    # Whatever it has changed or made may hold stand-ins, which need their numbers too.
+    made = [
+        *passing.pass_back(),
+        *(x for x in trace.leaves if not (x is ARRAY or is_atom(x))),
+    ]
+    is_all_seen = guard.variables.issuperset([*trace.reads, *trace.writes])
+    has_effects = bool(made) or tracer.has_peeked or not is_all_seen or guard.saw_effects()
+    kept, assignments = list[Tensor](), dict[Variable, Tensor]()
+    if has_effects or guard.blind:
+        is_stale = has_effects or guard.has_gaps
+        after = Guard([*passing.roots, *made], compiled._idle) if is_stale else guard
+        kept, assignments = trace.let_out(after)
+        memory.left_behind = (None, None) if made else (signature, after)
+    if tracer.read_at:
+        _go_eager(
+            compiled,
+            f"The code at {tracer.read_at} reads the numbers in a tensor, as `if x > 0`, "
+            "`float(x)`, `print(x)`, `x.numpy()` and NumPy's functions do. Use `deepkit.ops` "
+            "instead: `ops.where` or `ops.cond` for a choice.",
+        )
+    if tracer.read_at or tracer.captured:
+        results = [*map(tracer.numbers_of, trace.graph.outputs)]
+        with Transaction():
+            for variable in reversed(trace.writes):
+                variable.assign(results.pop())
+    else:
+        executable, constants = memory.executables.find(trace, shapes, world().size > 1)
+        if not (has_effects or guard.blind):
+            is_one = trace.structure is None and trace.results
+            leaves = _ONE if is_one else trace.leaves
+            new = _Replayable(guard, tracer.guesses, executable, constants, trace.structure, leaves)
+            older = memory.traces.get(signature, [])[: _TRACES_EACH - 1]
+            _remember(memory.traces, signature, [new, *older], _SIGNATURES)
+        results = executable.run(arrays + constants)
+        blind = guard.blind and f"it can reach {guard.blind}, which can't be watched"
+        memory.latest, memory.why_traced = executable, blind or "it has side effects" * has_effects
+    for stand_in, result in zip(kept, results[len(trace.results) :], strict=True):
+        fill_in(stand_in, result)
+    for variable, value in assignments.items():
+        variable.assign(value)
+    return nest.unflatten(trace.structure, fill(trace.leaves, results))
+
+
+def jit(function: Function) -> Compiled:
     """Compile a function of tensors, with the variables that it reads and assigns.
 
-    The Python code runs only while it is traced: twice for each new combination of shapes, dtypes,
-    learning phase and other arguments (ints, strings, objects), and again after a layer's or an
-    optimizer's attribute changes. Arrays and numbers that it closes over count as constants.
+    It gives what the function itself would, up to rounding. The Python code runs again only if it
+    has side effects, or if something that it can reach has changed. `explain()` says how it ran.
 
     >>> total = deepkit.Variable(0.0)
     >>> @deepkit.jit
@@ -225,4 +241,5 @@ def jit(function: Callable[..., Any]) -> Compiled:
     >>> accumulate(np.ones(3, "float32")), accumulate(np.ones(3, "float32"))
     (Tensor(3.), Tensor(6.))
     """
-    return Compiled(function)
+    name = getattr(function, "__name__", type(function).__name__).lstrip("_")
+    return functools.update_wrapper(Compiled(function, name), function, updated=())  # type: ignore[return-value]

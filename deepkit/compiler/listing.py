@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from deepkit.compiler import source
-from deepkit.compiler.jit import Trace, fill, split_arguments
+from deepkit.compiler.arguments import Passing, signature_of, with_floats_as_arrays
+from deepkit.compiler.trace import Trace, fill
 from deepkit.core import nest
+from deepkit.core.aliases import Function
 from deepkit.core.dtypes import name_of_dtype
 from deepkit.core.graph import Graph, Node, Value
-from deepkit.core.symbolic import KerasTensor
 from deepkit.core.tensor import Tensor
+from deepkit.symbolic import KerasTensor
 
 
 def _type(value: Value) -> str:
     return f"{name_of_dtype(value.dtype)}[{', '.join(map(str, value.shape))}]"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """Return `text` as a DOT string in which nothing has a special meaning."""
     for plain, escaped in (("\\", "\\\\"), ('"', '\\"'), ("&", "&amp;"), ("\r", ""), ("\n", "\\n")):
         text = text.replace(plain, escaped)
@@ -101,7 +103,7 @@ class TracedGraph:
 
         def box(label: str, sources: Any = (), style: str = "") -> str:
             name = f"n{len(lines)}"
-            lines.append(f"  {name} [label={_quoted(label)}{style}];")
+            lines.append(f"  {name} [label={quoted(label)}{style}];")
             for value in sources:
                 start = ids.get(value) or box(self._word(value), style=", shape=plain")
                 lines.append(f"  {start} -> {name};")
@@ -136,7 +138,7 @@ class TracedGraph:
         return source.module(self._name, graph, self._names, self._arguments, weights, results)
 
 
-def trace(fun: Callable[..., Any], *args: Any) -> TracedGraph:
+def trace(fun: Function, *args: Any) -> TracedGraph:
     """Return the graph of `fun(*args)` without computing anything or changing any variable.
 
     Only the arguments' shapes and dtypes count, so `Input(shape, batch_size)` can stand for one.
@@ -147,18 +149,16 @@ def trace(fun: Callable[..., Any], *args: Any) -> TracedGraph:
       v1: float32[] = multiply(1.0, v0)
       return v1
     """
-    leaves, structure = nest.flatten(args)
-    split = split_arguments(
-        [source.stand_in(x) if isinstance(x, (KerasTensor, Tensor)) else x for x in leaves]
+    args = nest.map_leaves(
+        lambda x: source.stand_in(x) if isinstance(x, (KerasTensor, Tensor)) else x, args
     )
-    assert split is not None
-    arrays, others, _ = split
-    traced = Trace(lambda tensors: fun(*nest.unflatten(structure, fill(others, tensors))), arrays)
-    if traced.is_differentiated:
+    signature_of(args, arrays := list[Any]())
+    traced = Trace(Passing(fun, args, {}).call, with_floats_as_arrays(arrays))
+    if traced.tracer.captured:
         raise ValueError(
             "The function uses a tensor from outside that is being differentiated. "
             "Pass it as an argument."
         )
     inputs: list[Any] = traced.graph.inputs
     name = getattr(fun, "__name__", None) or getattr(fun, "name", "traced")
-    return TracedGraph(name, traced, nest.unflatten(structure, fill(others, inputs)))
+    return TracedGraph(name, traced, Passing(lambda *given: given, args, {}).call(inputs))

@@ -13,12 +13,13 @@ from deepkit.core.graph import Value
 from deepkit.core.tensor import Shape
 
 ALIGNMENT = 64  # a cache line, and the widest vector
+_address, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
 
 
 def address_of(array: np.ndarray) -> int:
     """Return where a contiguous array begins. NumPy's own way takes four times as long."""
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+        return _address(_first_byte(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):  # it is read-only or empty
         return array.ctypes.data
 

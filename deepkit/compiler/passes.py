@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from deepkit import ops
+from deepkit.core.aliases import Params
 from deepkit.core.devices import CPU, device
 from deepkit.core.graph import Graph, Value, constant_key
-from deepkit.core.primitive import Params, Primitive
-from deepkit.core.tensor import EAGER, Tensor, lift
+from deepkit.core.primitive import Primitive
+from deepkit.core.tensor import EAGER, Tensor, innermost, is_plain, lift
 from deepkit.core.tracer import Tracer
-from deepkit.ops.slicing import embed
+from deepkit.ops.arrays.slicing import embed
 
 # Takes a primitive, its operands and parameters. Returns the result in other ops, or None.
 Rewrite = Callable[..., Any]
@@ -34,9 +35,11 @@ class _Simplifier(Tracer):
         return self.small_constants.setdefault(constant_key(value.constant), value)
 
     def apply(self, primitive: Primitive, operands: Sequence[Tensor], params: Params) -> Any:
+        if any(map(primitive.widens, operands)):
+            return primitive.in_float32(operands, params)
         if primitive.name == "all_sum":  # the other processes count on each of these
             return super().apply(primitive, operands, params)
-        if operands and all(x._level is EAGER for x in operands):
+        if operands and all(map(is_plain, operands)):
             sizes = [math.prod(shape) for shape, _ in primitive.infer(operands, params)]
             if sum(sizes) <= max(x.size for x in operands):  # a broadcast is cheaper left as it is
                 return EAGER.apply(primitive, operands, params)
@@ -57,7 +60,7 @@ class _Simplifier(Tracer):
 def _without_neutral(neutral: float, commutes: bool) -> Rewrite:
     def rewrite(primitive: Primitive, a: Tensor, b: Tensor) -> Tensor | None:
         for kept, other in [(a, b), (b, a)] if commutes else [(a, b)]:
-            is_scalar = other._level is EAGER and other.size == 1 and other.ndim <= kept.ndim
+            is_scalar = is_plain(other) and other.size == 1 and other.ndim <= kept.ndim
             if is_scalar and other.item() == neutral:
                 return kept
         return None
@@ -67,7 +70,7 @@ def _without_neutral(neutral: float, commutes: bool) -> Rewrite:
 
 def operand_of(x: Tensor, name: str) -> tuple[Tensor | None, Params]:
     """If `x` is the result of the op `name`, return that op's first operand and parameters."""
-    node = None if x._level is EAGER else x._value.node
+    node = None if is_plain(x) else innermost(x).node
     if node is None or node.name != name or node.inputs[0].constant is not None:
         return None, {}
     return lift(x._level, node.inputs[0]), node.params
@@ -118,6 +121,7 @@ _ALGEBRA: dict[str, Rewrite] = {
     "reshape": _one_reshape,
     "permute": _one_permute,
     "custom_gradient": lambda primitive, *operands, results, rule: operands[:results],
+    "remat": lambda primitive, *operands, graph, weights: tuple(graph.evaluate(operands)),
     "stop_gradient": lambda primitive, x: x,
     "move": lambda primitive, x, device: x,
 }

@@ -13,7 +13,7 @@ from deepkit.core.graph import Graph, Node, Value
 from deepkit.core.primitive import Primitive
 from deepkit.core.variable import Variable
 
-_copy = Primitive("copy", forward=lambda xp, x: x, shape=lambda x: x.shape)
+_copy = Primitive("copy", forward=lambda xp, x: x, keeps_halves=True, shape=lambda x: x.shape)
 
 
 @dataclass

@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from deepkit.compiler.backends import choices_for
 from deepkit.compiler.cpu.clock import Clock, measure_core
 from deepkit.compiler.cpu.machine import host_target
 from deepkit.compiler.cpu.program import CpuProgram
 from deepkit.compiler.fusion import VIEWS, Group
-from deepkit.compiler.jit import trace_step
+from deepkit.compiler.trace import trace_step
+from deepkit.core.aliases import Function
 from deepkit.core.devices import CPU
 from deepkit.core.graph import Node
 from deepkit.core.phase import learning_phase
-from deepkit.core.variable import commit
+from deepkit.core.variable import commit, largest_of
 
 _SHOWN_OPS = 5
 
@@ -105,11 +107,11 @@ def _time(program: CpuProgram, run: Callable[[], Any], clock: Clock, steps: int)
     return totals, samples
 
 
-def profile(step: Callable[[Any], Any], batch: Any, steps: int) -> Profile:
-    """Time `step(batch)` on the CPU so many times, and then put its variables back."""
+def profile(step: Function, batch: Any, steps: int) -> Profile:
+    """Time `step(*batch)` on the CPU so many times, and then put its variables back."""
     with learning_phase(False):
         trace, arrays = trace_step(step, batch)
-    if trace.choices(arrays).device != CPU:
+    if choices_for(arrays, largest_of(trace.reads)).device != CPU:
         raise NotImplementedError(
             "`profile` times the CPU's kernels. For a GPU, use Nsight Systems."
         )

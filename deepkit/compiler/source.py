@@ -5,20 +5,21 @@ from __future__ import annotations
 import base64
 import keyword
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from deepkit import ops
-from deepkit.autodiff.scan import Loop
+from deepkit.autodiff.loops import Loop
 from deepkit.core import nest
-from deepkit.core.dtypes import STRING, name_of_dtype
+from deepkit.core.aliases import Array, Function
+from deepkit.core.dtypes import STRING, as_dtype, is_half, name_of_dtype
 from deepkit.core.graph import Graph, Node, Value
 from deepkit.core.primitive import BY_NAME, Elementwise, Primitive
 from deepkit.core.tensor import Tensor
 from deepkit.core.tracer import Tracer
-from deepkit.ops.windows import Slide
+from deepkit.ops.neural.windows import Slide
 
 # Written code imports these, so they stay.
 __all__ = ["Loop", "Slide", "decode", "graph_of", "primitive"]
@@ -44,17 +45,18 @@ def primitive(name: str) -> Primitive:
     return BY_NAME[name]
 
 
-def graph_of(function: Callable[..., Any], *specs: tuple[Any, str]) -> Graph:
+def graph_of(function: Function, *specs: tuple[Any, str]) -> Graph:
     """Return the graph of a loop's body or a branch, given each argument's shape and dtype."""
     with Tracer() as tracer:
         return tracer.graph(
-            function(*(tracer.argument(shape, np.dtype(dtype)) for shape, dtype in specs))
+            function(*(tracer.argument(shape, as_dtype(dtype)) for shape, dtype in specs))
         )
 
 
 def decode(text: str, dtype: str, shape: tuple[int, ...]) -> Tensor:
     """Return the tensor whose bytes are written in Base64."""
-    return Tensor(np.frombuffer(base64.b64decode(text), dtype).reshape(shape))
+    stored = as_dtype(dtype) if dtype == "bfloat16" else dtype
+    return Tensor(np.frombuffer(base64.b64decode(text), stored).reshape(shape))
 
 
 def stand_in(x: Any) -> np.ndarray:
@@ -80,17 +82,18 @@ class _Writer:
         self.constants: list[str] = []
         self.bodies: dict[Graph, str] = {}
 
-    def define(self, name: str, array: Any) -> None:
+    def define(self, name: str, array: Array) -> None:
         array = np.asarray(array)
         if array.dtype != STRING and not 0 < array.size <= _SPELT_OUT:
             text = base64.b64encode(array.tobytes()).decode()
-            self.constants.append(f"{name} = decode({text!r}, {array.dtype.str!r}, {array.shape})")
+            dtype = array.dtype.name if is_half(array.dtype) else array.dtype.str
+            self.constants.append(f"{name} = decode({text!r}, {dtype!r}, {array.shape})")
         else:
             self.constants.append(
                 f"{name} = Tensor({self.spell(array.tolist())}, {name_of_dtype(array.dtype)!r})"
             )
 
-    def spell(self, thing: Any) -> str:
+    def spell(self, thing: object) -> str:
         """Return an expression for a value of the graph, a parameter, or a nest of these."""
         if isinstance(thing, Value):
             if thing not in self.names:
@@ -111,6 +114,8 @@ class _Writer:
             )
         if isinstance(thing, np.generic):
             return self.spell(thing.item())
+        if isinstance(thing, np.dtype) and thing.name == "bfloat16":  # NumPy has no such name
+            return repr(thing.name)
         if isinstance(thing, np.dtype):
             return f"np.dtype({thing.name!r})"
         if isinstance(thing, float) and not math.isfinite(thing):

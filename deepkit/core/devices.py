@@ -9,12 +9,13 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import Context, ContextVar
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from deepkit.core import gpus
+from deepkit.core.aliases import Array, Function, Params
 from deepkit.core.errors import warn
 from deepkit.core.levels import is_tracing
 
@@ -75,13 +76,13 @@ def device(name: str) -> Iterator[None]:
         stated_device.reset(token)
 
 
-def is_device_array(data: Any) -> bool:
+def is_device_array(data: object) -> bool:
     """Say whether `data` is a CuPy array, without importing CuPy."""
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(data, cupy.ndarray)
 
 
-def device_of(array: Any) -> str:
+def device_of(array: Array) -> str:
     return CPU if isinstance(array, HOST_ARRAYS) else f"gpu:{array.device.id}"
 
 
@@ -90,7 +91,7 @@ def selected(gpu: str) -> Any:
     return gpus.cupy().cuda.Device(int(gpu.partition(":")[2]))
 
 
-def to_host(array: Any) -> np.ndarray:
+def to_host(array: Array) -> np.ndarray:
     """Return a NumPy array for an array on any device."""
     if isinstance(array, HOST_ARRAYS):
         return np.asarray(array)
@@ -99,7 +100,7 @@ def to_host(array: Any) -> np.ndarray:
     return array.get()
 
 
-def moved(array: Any, target: str) -> Any:
+def moved(array: Array, target: str) -> Array:
     """Return the array on a device, copying only if it is elsewhere. Text stays on the host."""
     if device_of(array) == target or array.dtype.kind in "OUS":
         return array
@@ -109,7 +110,7 @@ def moved(array: Any, target: str) -> Any:
         return gpus.cupy().asarray(array)
 
 
-def placed(array: Any) -> Any:
+def placed(array: Array) -> Array:
     """Move the user's data to the current device. CuPy's arrays and a trace's constants stay."""
     target = current_device()
     return (
@@ -117,33 +118,20 @@ def placed(array: Any) -> Any:
     )
 
 
-def _ignoring_errors() -> tuple[ContextVar[Any], Any]:
-    """Find what `np.errstate(all="ignore")` sets. Setting that directly takes a tenth as long."""
-    context = Context()
-    context.run(np.seterr, all="ignore")
-    return next(iter(context.items()))
-
-
-_NUMPY_ERRORS, _IGNORED = _ignoring_errors()
-
-
-def compute(forward: Callable[..., Any], arrays: Sequence[Any], params: dict[str, Any]) -> Any:
+@np.errstate(all="ignore")  # infinities and NaN are values here, as in every framework
+def compute(forward: Function, arrays: Sequence[Array], params: Params) -> Any:
     """Call `forward(xp, *arrays, **params)`, where `xp` is CuPy if any array is on a GPU."""
-    token = _NUMPY_ERRORS.set(_IGNORED)  # infinities and NaN are values here, as in every framework
-    try:
-        axes = 0
-        for array in arrays:
-            if not isinstance(array, HOST_ARRAYS):
-                return _compute_on(device_of(array), forward, arrays, params)
-            axes += array.ndim
-        if not axes and current_device() != CPU:  # as in `zeros`
-            return _compute_on(current_device(), forward, arrays, params)
-        return forward(np, *arrays, **params)
-    finally:
-        _NUMPY_ERRORS.reset(token)
+    axes = 0
+    for array in arrays:
+        if not isinstance(array, HOST_ARRAYS):
+            return _compute_on(device_of(array), forward, arrays, params)
+        axes += array.ndim
+    if not axes and current_device() != CPU:  # as in `zeros`
+        return _compute_on(current_device(), forward, arrays, params)
+    return forward(np, *arrays, **params)
 
 
-def _compute_on(gpu: str, forward: Any, arrays: Sequence[Any], params: dict[str, Any]) -> Any:
+def _compute_on(gpu: str, forward: Any, arrays: Sequence[Array], params: Params) -> Any:
     if any(array.dtype.kind == "O" for array in arrays):
         return forward(np, *map(to_host, arrays), **params)
     with selected(gpu):

@@ -6,12 +6,14 @@ import functools
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from traceback import walk_tb
-from types import FrameType, TracebackType
-from typing import Any, TypeVar, cast
+from types import CodeType, FrameType, TracebackType
+from typing import Any, NoReturn, TypeVar, cast
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from deepkit.core.aliases import Function
+
+_Function = TypeVar("_Function", bound=Function)
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 
@@ -28,18 +30,32 @@ _MISPLACED = {
 }
 
 
+class WrongKindError(TypeError, ValueError):
+    """An argument is the wrong kind of thing. Keras raises now one of these, now the other."""
+
+
 class TracedValueError(TypeError):
     """Python asked for the numbers in a tensor that only stands for numbers."""
+
+
+class WrongGuess(Exception):
+    """A program stopped before any write: guess number `args[0]` should have been `args[1]`."""
+
+
+def _is_in_package(code: CodeType) -> bool:
+    return code.co_filename.startswith(_PACKAGE)
+
+
+def _is_users(frame: FrameType) -> bool:
+    library = frame.f_globals.get("__name__", "").partition(".")[0]
+    return not _is_in_package(frame.f_code) and library not in ("contextlib", "functools", "numpy")
 
 
 def _user_frame() -> tuple[FrameType, int]:
     """Return the nearest caller outside deepkit, and how many frames up it is."""
     frame, depth = inspect.currentframe(), 0
     assert frame is not None
-    while frame.f_back and (
-        frame.f_code.co_filename.startswith(_PACKAGE)
-        or frame.f_globals.get("__name__", "").partition(".")[0] in ("numpy", "contextlib")
-    ):
+    while frame.f_back and not _is_users(frame):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 
@@ -75,7 +91,7 @@ def short_traceback(function: _Function) -> _Function:
     return cast(_Function, shortened)
 
 
-def _explain_keywords(error: TypeError, function: Callable[..., Any], given: Iterable[str]) -> None:
+def _explain_keywords(error: TypeError, function: Function, given: Iterable[str]) -> None:
     parameters = inspect.signature(function).parameters
     if any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
         return
@@ -90,7 +106,7 @@ def _is_our_fault(error: Exception) -> bool:
     if isinstance(error, (ValueError, TypeError, IndexError, RuntimeError)):
         return False
     *_, (frame, _) = walk_tb(error.__traceback__)
-    return frame.f_code.co_filename.startswith(_PACKAGE)
+    return _is_in_package(frame.f_code)
 
 
 def _users_frames(traceback: TracebackType | None) -> TracebackType | None:
@@ -99,7 +115,7 @@ def _users_frames(traceback: TracebackType | None) -> TracebackType | None:
         entries.append(traceback)
         traceback = traceback.tb_next
     for entry in reversed(entries):
-        if not entry.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+        if _is_users(entry.tb_frame):
             traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return traceback
 
@@ -130,7 +146,7 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(sorted(spellings.values()))}."
 
 
-def one_of(argument: str, value: Any, options: Iterable[Any]) -> Any:
+def one_of(argument: str, value: object, options: Iterable[Any]) -> Any:
     """Return `value` if it is among `options`; otherwise explain."""
     options = tuple(options)
     if value not in options:
@@ -151,7 +167,7 @@ def reject_unknown(owner: object, leftovers: Iterable[str]) -> None:
             if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
             and parameter.name != "self"
         ]
-        raise TypeError(
+        raise WrongKindError(
             f"{type(owner).__name__} has no argument `{name}`. {suggestion(name, known)}"
         )
 
@@ -163,3 +179,16 @@ def refuse_unbuilt(feature: str, **arguments: object) -> None:
             raise NotImplementedError(
                 f"deepkit has no {feature} yet, so `{name}={value!r}` can't work. Leave it out."
             )
+
+
+class Absent:
+    """Stands where Keras 2 or TensorFlow has a method, and says what to use. `hasattr` is false."""
+
+    def __init__(self, advice: str) -> None:
+        self.advice = advice
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type) -> NoReturn:
+        raise AttributeError(f"{owner.__name__} has no `{self.name}` in deepkit. {self.advice}")

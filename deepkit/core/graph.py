@@ -5,29 +5,30 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from deepkit.core.aliases import Array, Params
 from deepkit.core.devices import to_host
 from deepkit.core.dtypes import DType
-from deepkit.core.levels import outside_levels
-from deepkit.core.primitive import Params, Primitive
-from deepkit.core.tensor import Shape, Tensor, wrap
-
-# What the ops that are traced now belong to, such as a layer's name. Only profiles show it.
-origin: ContextVar[str] = ContextVar("origin", default="")
+from deepkit.core.levels import open_levels, outside_levels
+from deepkit.core.primitive import Primitive
+from deepkit.core.tensor import Shape, Tensor, innermost, wrap
 
 
 @contextlib.contextmanager
 def on_behalf_of(name: str) -> Iterator[None]:
-    token = origin.set(name or origin.get())
+    """Note what the ops that a block traces belong to, such as a layer. Only profiles show it."""
+    if (tracer := open_levels.get().default) is None:
+        yield
+        return
+    outer, tracer.origin = tracer.origin, name or tracer.origin
     try:
         yield
     finally:
-        origin.reset(token)
+        tracer.origin = outer
 
 
 @dataclass(eq=False, slots=True)
@@ -99,10 +100,10 @@ class Graph:
                     known.pop(value, None)
         return [tensor(value) for value in self.outputs]
 
-    def compute(self, arrays: Sequence[Any]) -> list[Any]:
+    def compute(self, arrays: Sequence[Array]) -> list[Any]:
         """Return the outputs' arrays for the inputs' arrays."""
         with outside_levels():
-            return [tensor._value for tensor in self.evaluate([wrap(array) for array in arrays])]
+            return [*map(innermost, self.evaluate([*map(wrap, arrays)]))]
 
     def between(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Graph:
         """Return the part of the graph that is needed to get from `inputs` to `outputs`."""
@@ -126,20 +127,33 @@ class Graph:
                 reached.update(node.outputs)
         return reached
 
-    def fingerprint(self) -> list[Any]:
-        """Return something that is equal for two graphs if they compute the same."""
-        numbers = {value: number for number, value in enumerate(self.inputs)}
+    def constants(self) -> list[Value]:
+        """Return the constants, in the order of their first use."""
+        used = [*(value for node in self.nodes for value in node.inputs), *self.outputs]
+        return list(dict.fromkeys(value for value in used if value.constant is not None))
 
-        def name(value: Value) -> Any:
-            return numbers[value] if value.constant is None else constant_key(value.constant)
-
-        lines: list[Any] = [(value.shape, value.dtype) for value in self.inputs]
+    def fingerprint(self) -> list[object]:
+        """Return what is equal for two graphs that compute the same from equal constants."""
+        sources = [*self.inputs, *self.constants()]
+        numbers = {value: number for number, value in enumerate(sources)}
+        lines: list[object] = [len(self.inputs), *((x.shape, x.dtype) for x in sources)]
         for node in self.nodes:
-            params = map_graphs(Graph.fingerprint, node.params)
-            lines.append((node.name, [name(value) for value in node.inputs], params))
+            operands = [numbers[value] for value in node.inputs]
+            lines.append((node.primitive, operands, node.params and _comparable(node.params)))
             for value in node.outputs:
                 numbers[value] = len(numbers)
-        return [*lines, [name(value) for value in self.outputs]]
+        return [*lines, [numbers[value] for value in self.outputs]]
+
+
+def _comparable(param: object) -> object:
+    """Return an op's parameter as it is now, in a form in which `==` means the same effect."""
+    if isinstance(param, (tuple, list)):
+        return [each if type(each) is int else _comparable(each) for each in param]
+    if isinstance(param, dict):
+        return {key: _comparable(each) for key, each in param.items()}
+    if isinstance(param, Graph):
+        return param.fingerprint(), [constant_key(value.constant) for value in param.constants()]
+    return constant_key(param) if isinstance(param, np.ndarray) else (type(param), param)
 
 
 def map_graphs(function: Callable[[Graph], Any], params: Params) -> Params:
@@ -153,6 +167,6 @@ def map_graphs(function: Callable[[Graph], Any], params: Params) -> Params:
     return {key: convert(param) for key, param in params.items()}
 
 
-def constant_key(array: Any) -> tuple[Shape, np.dtype[Any], bytes]:
+def constant_key(array: Array) -> tuple[Shape, np.dtype[Any], bytes]:
     """Return something that is equal for equal arrays, NaN included."""
     return array.shape, array.dtype, to_host(array).tobytes()

@@ -8,17 +8,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from deepkit.core.aliases import Nest
+
 # None for a leaf, else (type, keys, children). Structures can be compared and hashed.
 Structure: TypeAlias = Any
 
 
-def flatten(nest: Any) -> tuple[list[Any], Structure]:
+def flatten(nest: Nest) -> tuple[list[Any], Structure]:
     """Return the leaves of `nest`, and the structure that `unflatten` needs to rebuild it."""
     found: list[Any] = []
     return found, _walk(nest, found)
 
 
-def _walk(nest: Any, found: list[Any]) -> Structure:
+def _walk(nest: Nest, found: list[Any]) -> Structure:
     if isinstance(nest, (list, tuple)):
         return type(nest), None, tuple([_walk(child, found) for child in nest])
     if isinstance(nest, dict):
@@ -27,17 +29,17 @@ def _walk(nest: Any, found: list[Any]) -> Structure:
     return None
 
 
-def leaves(nest: Any) -> list[Any]:
+def leaves(nest: Nest) -> list[Any]:
     """Return the leaves of `nest`, in order."""
     return flatten(nest)[0]
 
 
-def unflatten(structure: Structure, items: Iterable[Any]) -> Any:
+def unflatten(structure: Structure, items: Iterable[Any]) -> Nest:
     """Build a nest of this structure with `items` as its leaves."""
     return _build(structure, iter(items))
 
 
-def _build(structure: Structure, items: Iterator[Any]) -> Any:
+def _build(structure: Structure, items: Iterator[Any]) -> Nest:
     if structure is None:
         return next(items)
     kind, keys, parts = structure
@@ -47,13 +49,13 @@ def _build(structure: Structure, items: Iterator[Any]) -> Any:
     return kind(*children) if hasattr(kind, "_fields") else kind(children)
 
 
-def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], nest: Nest) -> Nest:
     """Return a nest like `nest`, with `function` applied to each leaf."""
     found, structure = flatten(nest)
     return unflatten(structure, [function(leaf) for leaf in found])
 
 
-def leaves_like(structure: Structure, nest: Any, what: str) -> list[Any]:
+def leaves_like(structure: Structure, nest: Nest, what: str) -> list[Any]:
     """Return what `nest` holds at each leaf of `structure`. Dicts are matched by key."""
     if structure is None:
         return [nest]
@@ -70,7 +72,9 @@ def leaves_like(structure: Structure, nest: Any, what: str) -> list[Any]:
     return [leaf for part, child in pairs for leaf in leaves_like(part, child, what)]
 
 
-def map_with_prefix(function: Callable[[Any, Any], Any], nest: Any, prefix: Any, name: str) -> Any:
+def map_with_prefix(
+    function: Callable[[Any, Any], Any], nest: Nest, prefix: Nest, name: str
+) -> Nest:
     """Apply `function(leaf, option)`. A leaf of `prefix` serves a whole part of `nest`."""
     if not isinstance(prefix, (list, tuple, dict)):
         return map_leaves(lambda leaf: function(leaf, prefix), nest)
@@ -93,7 +97,7 @@ def describe(structure: Structure) -> str:
     return f"a list of {len(parts)}" if keys is None else f"a dict with the keys {list(keys)}"
 
 
-def map_arrays(function: Callable[[Any], Any], nest: Any) -> Any:
+def map_arrays(function: Callable[[Any], Any], nest: Nest) -> Nest:
     """Like `map_leaves`, but lists of bare numbers or strings are one array, and None stays."""
     if nest is None:
         return None

@@ -1,14 +1,21 @@
-"""The learning phase: whether layers such as Dropout act as in training."""
+"""What a layer's call sets for all code below it: the learning phase, a dtype, and a name."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
 
 # None until something sets it, so that a layer's own default for `training` can apply.
 _training: ContextVar[bool | None] = ContextVar("training", default=None)
 stated_phase = _training.get
+_autocast: ContextVar[np.dtype | None] = ContextVar("autocast", default=None)
+autocast_dtype = _autocast.get
+# The layers that are being called or built, outermost first. Their names make a variable's path.
+owners: ContextVar[tuple[Any, ...]] = ContextVar("owners", default=())
 
 
 def is_training() -> bool:
@@ -38,3 +45,24 @@ def learning_phase(training: bool) -> Iterator[None]:
         yield
     finally:
         _training.reset(token)
+
+
+@contextlib.contextmanager
+def autocast(dtype: np.dtype | None) -> Iterator[None]:
+    """Have variables of floats give their values in `dtype`. With None, they give their own."""
+    token = _autocast.set(dtype)
+    try:
+        yield
+    finally:
+        _autocast.reset(token)
+
+
+@contextlib.contextmanager
+def owned_by(layer: Any) -> Iterator[None]:
+    """Give the variables that a block makes this layer's name in their paths."""
+    outer = owners.get()
+    token = owners.set(outer if outer and outer[-1] is layer else (*outer, layer))
+    try:
+        yield
+    finally:
+        owners.reset(token)

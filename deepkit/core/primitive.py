@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.dtypes import DType, as_dtype
-from deepkit.core.levels import floor
+from deepkit.core.aliases import Params
+from deepkit.core.dtypes import FLOAT, DType, as_dtype, is_half
+from deepkit.core.levels import open_levels
 from deepkit.core.tensor import EAGER, Shape, Tensor
+from deepkit.core.watched import Watched
 
 Rule = Callable[..., Any]
-Params = dict[str, Any]
 
 PRIMITIVES: list[Primitive] = []  # all that have samples; one generic test runs through them
 BY_NAME: dict[str, Primitive] = {}  # for graphs that were written out as source
@@ -29,7 +30,7 @@ class Sample:
         self.operands, self.within, self.params = operands, within, params
 
 
-class Primitive:
+class Primitive(Watched, unwatched="samples"):
     """An op that the levels interpret directly. All other ops are made of these.
 
     Each rule takes the operands and then the op's keyword parameters, after what is shown here:
@@ -45,6 +46,9 @@ class Primitive:
     An op without `jvp` and `vjp` has derivative zero. With `multiple=True` results, shapes,
     dtypes, tangents and cotangents are tuples. All rules but `forward` are written in ops, so they
     can themselves be differentiated, mapped and compiled.
+
+    float16 and bfloat16 are widened to float32 for `forward`, and its result is rounded once. An
+    op that only moves its numbers about says `keeps_halves=True`.
     """
 
     def __init__(
@@ -59,17 +63,18 @@ class Primitive:
         record: Rule | None = None,
         batch: Rule | None = None,
         multiple: bool = False,
+        keeps_halves: bool = False,
         samples: Sequence[Sample] = (),
     ) -> None:
         self.name, self.forward, self.shape, self.dtype = name, forward, shape, dtype
         self.jvp, self.vjp, self.record, self.batch = jvp, vjp, record, batch
-        self.multiple, self.samples = multiple, samples
+        self.multiple, self.keeps_halves, self.samples = multiple, keeps_halves, samples
         BY_NAME[name] = self
         if samples:
             PRIMITIVES.append(self)
 
     def __call__(self, *operands: Tensor, **params: Any) -> Any:
-        top = floor.get() or EAGER
+        top = open_levels.get().default or EAGER
         for operand in operands:
             if operand._level.tag > top.tag:
                 top = operand._level
@@ -79,12 +84,24 @@ class Primitive:
         """Return each result's shape and dtype without computing it."""
         shape = self.shape(*operands, **params)
         dtype = self.dtype(*operands, **params) if self.dtype else None
-        shapes = shape if self.multiple else [shape]
-        dtypes: Any = dtype if self.multiple and self.dtype else [dtype] * len(shapes)
+        if not self.multiple:
+            return [(tuple(shape), operands[0].dtype if dtype is None else as_dtype(dtype))]
+        shapes, dtypes = shape, dtype or [None] * len(shape)
         return [
             (tuple(shape), operands[0].dtype if dtype is None else as_dtype(dtype))
             for shape, dtype in zip(shapes, dtypes, strict=True)
         ]
+
+    def widens(self, x: Tensor) -> bool:
+        """Say whether this operand must become float32 first."""
+        return is_half(x.dtype) and not self.keeps_halves
+
+    def in_float32(self, operands: Sequence[Tensor], params: Params) -> Any:
+        """Apply the op to widened operands, and round what it gives."""
+        wide = self(*(x.astype(FLOAT) if is_half(x.dtype) else x for x in operands), **params)
+        pairs = zip(wide if self.multiple else [wide], self.infer(operands, params), strict=True)
+        results = tuple(y.astype(dtype) for y, (_, dtype) in pairs)
+        return results if self.multiple else results[0]
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -103,8 +120,8 @@ class Elementwise(Primitive):
         name: str,
         forward: Rule,
         *slopes: Rule | None,
-        dtype: Rule | None = None,
         samples: Sequence[Sample],
+        **rules: Any,
     ) -> None:
         def jvp(tangents: Sequence[Any], y: Tensor, *operands: Tensor) -> Tensor | None:
             pairs = zip(slopes, tangents, strict=True)
@@ -120,11 +137,11 @@ class Elementwise(Primitive):
             name,
             forward=forward,
             shape=lambda *operands: broadcast_shapes(name, *(x.shape for x in operands)),
-            dtype=dtype,
             jvp=jvp if slopes else None,
             vjp=vjp if slopes else None,
             batch=lambda *operands: self(*align_mapped(*operands)),
             samples=samples,
+            **rules,
         )
 
 
@@ -156,6 +173,7 @@ def _total(terms: list[Tensor]) -> Tensor | None:
     return functools.reduce(operator.add, terms) if terms else None
 
 
+@functools.lru_cache(maxsize=1024)
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
     """Return the shape that `shapes` broadcast to, or explain why op `name` can't combine them."""
     try:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from deepkit.core.aliases import Array, Nest, Params
+from deepkit.core.budget import afford, current_budget
 from deepkit.core.devices import (
     HOST_ARRAYS,
     compute,
@@ -17,9 +21,19 @@ from deepkit.core.devices import (
     placed,
     to_host,
 )
-from deepkit.core.dtypes import FLOAT, INT, STRING, SUPPORTED, DType, as_dtype
+from deepkit.core.dtypes import (
+    FLOAT,
+    INT,
+    STRING,
+    SUPPORTED,
+    DType,
+    DTypeLike,
+    as_dtype,
+    is_float,
+    is_number,
+)
+from deepkit.core.errors import Absent
 from deepkit.core.levels import Level
-from deepkit.core.missing import Absent
 from deepkit.core.operand import Operand
 
 if TYPE_CHECKING:
@@ -43,6 +57,7 @@ class Readable(Operand):
     def numpy(self) -> Any:
         """Return the numbers as a new NumPy array; without axes, as a NumPy number or a `str`."""
         array = self._host()
+        array = hooks.text(array) if array.dtype == STRING else array
         return array.copy() if array.ndim else array[()]
 
     def item(self) -> Any:
@@ -53,18 +68,18 @@ class Readable(Operand):
         """Return the numbers as nested Python lists."""
         return self._host().tolist()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
         if live(self._read())._level.refuses_numpy:
             raise TypeError(
                 "A tensor that is being differentiated was handed to NumPy, which would lose its "
                 "derivative. Use `deepkit.ops` (`ops.sin(x)` for `np.sin(x)`), or call "
                 "`x.numpy()` if you do want the bare numbers."
             )
-        view = self._host().view()
+        view = hooks.text(self._host()).view() if self.dtype == STRING else self._host().view()
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
-    def _on_device(self) -> Any:
+    def _on_device(self) -> Array:
         tensor = self._read()
         array = tensor._level.array(tensor)
         return np.asarray(array) if isinstance(array, HOST_ARRAYS) else array
@@ -121,38 +136,41 @@ class Tensor(Readable):
     _logits: tuple[str, Any, Tensor]  # on a softmax or sigmoid: its name, axis and input
     _mask: Tensor | None  # on a layer's output: which time steps are real rather than padding
 
-    def __init__(self, data: TensorLike, dtype: Any = None, requires_grad: bool = False) -> None:
+    def __init__(
+        self, data: TensorLike, dtype: DTypeLike = None, requires_grad: bool = False
+    ) -> None:
         array = placed(to_array(data, None if dtype is None else as_dtype(dtype)))
         self._level, self._value, self._note = EAGER, array, None
         self.shape, self.dtype = array.shape, array.dtype
         if requires_grad:
-            _backward().make_leaf(self)
+            hooks.backward.make_leaf(self)
 
     def _read(self) -> Tensor:
         return self
 
+    def _host(self) -> np.ndarray:
+        return self._value if type(self._value) is np.ndarray else super()._host()
+
     @property
     def device(self) -> str:
         """Where the numbers are: "cpu", or "gpu:" and a number. `to` moves them."""
-        numbers: Any = self
-        while isinstance(numbers, Tensor):
-            numbers = numbers._value
+        numbers = innermost(self)
         is_array = isinstance(numbers, HOST_ARRAYS) or is_device_array(numbers)
         return device_of(numbers) if is_array else current_device()
 
     @property
     def requires_grad(self) -> bool:
         """Whether `backward` can reach this tensor."""
-        return _backward().TAPE.record(self) is not None
+        return hooks.backward.TAPE.record(self) is not None
 
     @property
     def grad(self) -> Tensor | None:
         """What `backward` has added up for a tensor made with `requires_grad`. None clears it."""
-        return getattr(_backward().TAPE.record(self), "grad", None)
+        return getattr(hooks.backward.TAPE.record(self), "grad", None)
 
     @grad.setter
     def grad(self, value: TensorLike) -> None:
-        _backward().set_grad(self, value)
+        hooks.backward.set_grad(self, value)
 
     def backward(self, gradient: TensorLike = None) -> None:
         """Add this tensor's gradient to the `grad` of each `requires_grad` tensor that it is from.
@@ -164,11 +182,11 @@ class Tensor(Readable):
         >>> x.grad
         Tensor(6.)
         """
-        _backward().backward(self, gradient)
+        hooks.backward.backward(self, gradient)
 
     def detach(self) -> Tensor:
         """Return the same values, as a constant to every derivative."""
-        return _backward().detach(self)
+        return hooks.backward.detach(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tensor, (self._host(),)
@@ -185,26 +203,35 @@ class Tensor(Readable):
         return f"Tensor({numbers}{shape}{'' if usual else f', dtype={self.dtype}'})"
 
 
-def _backward() -> Any:
-    from deepkit.autodiff import backward
+class Hooks:
+    """What the folders above offer to the core, which can't import them. They fill it in."""
 
-    return backward
+    backward: Any  # the module `autodiff.backward`, behind `requires_grad`
+    # Runs a large op faster than NumPy would, or returns None.
+    kernel: Callable[..., Tensor | None] = staticmethod(lambda primitive, operands, params: None)
+    initializer: Callable[[str], Any]  # finds one by its name
+    # Gives an array of strings the form in which it is handed out.
+    text: Callable[[np.ndarray], np.ndarray] = staticmethod(lambda array: array)
+
+
+hooks = Hooks()
 
 
 class Eager(Level):
     """The bottom level, which computes each op at once."""
 
-    by_kernel: Any = staticmethod(lambda *op: None)  # the compiler may offer to run a large op
-
-    def apply(
-        self, primitive: Primitive, operands: Sequence[Tensor], params: dict[str, Any]
-    ) -> Any:
+    def apply(self, primitive: Primitive, operands: Sequence[Tensor], params: Params) -> Any:
+        if current_budget.get() is not None:
+            for shape, dtype in primitive.infer(operands, params):
+                afford(math.prod(shape), f"A tensor of shape {shape}", dtype.itemsize)
         arrays = []
         for x in operands:
+            if x.dtype.itemsize == 2 and primitive.widens(x):
+                return primitive.in_float32(operands, params)
             arrays.append(x._value)
             if (
                 x._value.size >= _LARGE
-                and (y := self.by_kernel(primitive, operands, params)) is not None
+                and (y := hooks.kernel(primitive, operands, params)) is not None
             ):
                 return y
         try:
@@ -218,14 +245,14 @@ class Eager(Level):
             raise
         return tuple(map(wrap, result)) if primitive.multiple else wrap(result)
 
-    def array(self, tensor: Tensor) -> Any:
+    def array(self, tensor: Tensor) -> Array:
         return tensor._value
 
 
 EAGER = Eager(tag=0)
 
 
-def wrap(array: Any) -> Tensor:
+def wrap(array: Array) -> Tensor:
     """Make a plain tensor of an array that nobody will change, without copying it."""
     tensor = object.__new__(Tensor)
     tensor._level, tensor._value = EAGER, array
@@ -246,6 +273,32 @@ def live(tensor: Tensor) -> Tensor:
     while tensor._level.is_derivative and not tensor._level.is_open:
         tensor = tensor._value
     return tensor
+
+
+def host_array(x: TensorLike) -> np.ndarray:
+    """Return the numbers in a tensor or an array, without a copy if possible. Don't write to it."""
+    return x._host() if isinstance(x, Readable) else np.asarray(x)
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Say whether a tensor simply holds numbers: no open level has a claim on it."""
+    return live(tensor)._level is EAGER
+
+
+def innermost(tensor: Tensor) -> Any:
+    """Return what lies under all of a tensor's levels: an array, or a graph's value."""
+    value = tensor._value
+    while isinstance(value, Tensor):
+        value = value._value
+    return value
+
+
+def fill_in(stand_in: Tensor, result: Tensor) -> None:
+    """Give a tensor that was kept from a trace the numbers that it stood for."""
+    stand_in._level, stand_in._value = result._level, result._value
+    stand_in._note = getattr(result, "_note", None)
+    if hasattr(stand_in, "_logits"):
+        del stand_in._logits
 
 
 def mask_of(x: Any) -> Any:
@@ -272,25 +325,53 @@ def to_array(data: TensorLike, dtype: DType | None = None) -> Any:
         return data.astype(dtype or data.dtype)
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         data = np.from_dlpack(data)
+    may_be_text = isinstance(data, (list, tuple, str, bytes)) and (dtype is None or dtype == STRING)
+    if may_be_text and (texts := as_strings(data)) is not None:
+        return texts
     array = np.array(data, order="C")
     is_text = array.dtype.kind in "USO" and all(isinstance(x, (str, bytes)) for x in array.flat)
-    if is_text and (dtype is None or dtype == STRING):
+    if (is_text and dtype is None) or ((is_text or not array.size) and dtype == STRING):
         return array.astype(STRING)
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind == "O" and not _is_python(data) and all(map(_is_number, array.flat)):
+        array = array.astype("float64")  # a table whose columns differ in dtype
+    if not is_number(array.dtype):
         raise TypeError(
             f"A tensor holds real numbers, but got {type(data).__name__} data of dtype "
             f"{array.dtype}. Convert text and categories to numbers first."
         )
     if dtype is None:
         dtype = array.dtype.newbyteorder("=")
-        if _is_python(data) and dtype.kind == "f":
+        if _is_python(data) and is_float(dtype):
             dtype = FLOAT
         elif _is_python(data) and dtype.kind == "i" and (array == array.astype(INT)).all():
             dtype = INT
     return array.astype(dtype if dtype in SUPPORTED else as_dtype(dtype), copy=False)
 
 
-def _is_python(data: Any) -> bool:
+def as_strings(data: Nest) -> np.ndarray | None:
+    """Return Python's strings as an array of objects: NumPy's own would drop their last zeros."""
+    first = data
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    if not isinstance(first, (str, bytes)) or isinstance(first, np.generic):
+        return None
+    array = np.empty((), STRING) if first is data else np.array(data, STRING)
+    if first is data:
+        array[()] = data
+    return array if all(isinstance(x, (str, bytes)) for x in array.flat) else None
+
+
+def bytes_of(strings: np.ndarray) -> np.ndarray:
+    """Return an array of strings, which may be text or bytes, as bytes in UTF-8."""
+    items = (x.encode(errors="surrogateescape") if isinstance(x, str) else x for x in strings.flat)
+    return np.fromiter(items, STRING, strings.size).reshape(strings.shape)
+
+
+def _is_number(x: object) -> bool:
+    return isinstance(x, (numbers.Real, np.bool_))
+
+
+def _is_python(data: Nest) -> bool:
     """Say whether `data` is made of Python's own numbers, which don't state a precision."""
     while isinstance(data, (list, tuple)) and data:
         data = data[0]

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+import math
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from deepkit.core.budget import afford_weight, within
 from deepkit.core.devices import (
     CPU,
     checked_device,
@@ -18,53 +21,82 @@ from deepkit.core.devices import (
     is_device_array,
     moved,
 )
-from deepkit.core.dtypes import as_dtype
+from deepkit.core.dtypes import DTypeLike, as_dtype, is_float
+from deepkit.core.errors import refuse_unbuilt
 from deepkit.core.levels import Level, open_levels, outside_levels
-from deepkit.core.settings import Settings
-from deepkit.core.tensor import EAGER, Readable, Tensor, TensorLike, to_array, wrap
+from deepkit.core.phase import autocast_dtype, owners
+from deepkit.core.tensor import EAGER, Readable, Tensor, TensorLike, hooks, to_array, wrap
+from deepkit.core.watched import Watched
+
+# Held while a compiled step runs. A step uses every core, so steps from several threads take turns.
+step_lock = threading.RLock()
 
 
-class Variable(Readable, Settings):
+class VariableMemoryError(MemoryError):
+    """There is no room for a weight, or for an optimizer's state."""
+
+
+def _is_text(shape: Any, dtype: DTypeLike) -> bool:
+    return not tuple(shape) if dtype is None else as_dtype(dtype).kind == "O"
+
+
+class Variable(Readable, Watched, unwatched="_tensor _private _home"):
     """A tensor that can be replaced by another of the same shape: a weight, a counter, a total.
 
-    `initializer` is the first value, or a function of `(shape, dtype)` that makes it. Gradient
-    tapes watch trainable variables by themselves.
+    `initializer` is the first value, a function of `(shape, dtype)` that makes it, or such a
+    function's name, as "zeros". Gradient tapes watch trainable variables by themselves. A layer
+    with a mixed `DTypePolicy` reads it in 16 bits, unless `autocast=False`.
 
     >>> count = deepkit.Variable(1.0)
     >>> count.assign_add(2.0)
     Tensor(3.)
     """
 
-    _unwatched = frozenset({"_tensor", "_private", "_home"})
-
+    autocast = True
     _home: Tensor | None = None  # memory on a GPU that compiled steps overwrite; never handed out
 
     def __init__(
         self,
         initializer: TensorLike,
         shape: Any = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
         trainable: bool = True,
+        autocast: bool = True,
         *,
         name: str | None = None,
     ) -> None:
+        if isinstance(initializer, str) and shape is not None and not _is_text(shape, dtype):
+            initializer = hooks.initializer(initializer)
         if callable(initializer):
             if shape is None:
                 raise ValueError("A Variable made by an initializer needs a `shape`.")
-            dtype = as_dtype(dtype).name
-            with outside_levels(), device(CPU):  # so that a seed gives the same weights anywhere
-                initializer = initializer(tuple(shape), dtype=dtype)
-        array = to_array(initializer, None if dtype is None else as_dtype(dtype))
+            dtype, shape = as_dtype(dtype).name, tuple(shape)
+            afford_weight(math.prod(shape), f"The weight {name!r} of shape {shape}")
+        try:
+            if callable(initializer):
+                # On the CPU, so that a seed gives the same weights anywhere.
+                with outside_levels(), device(CPU), within(None):
+                    initializer = initializer(shape, dtype=dtype)
+            array = to_array(initializer, None if dtype is None else as_dtype(dtype))
+            self._tensor = wrap(array if is_device_array(array) else moved(array, current_device()))
+        except MemoryError as error:
+            sizes = tuple(np.shape(initializer) if shape is None else shape)
+            raise VariableMemoryError(
+                f"The weight {name or 'variable'!r}, of shape {sizes}, has {math.prod(sizes):,} "
+                f"elements, and doesn't fit in memory ({error}). Give its layer fewer units, or a "
+                "smaller input: pooling before a Flatten saves the most."
+            ) from None
         if shape is not None and tuple(shape) != array.shape:
             raise ValueError(
                 f"Variable {name!r} should have shape {tuple(shape)}, but its initial value has "
                 f"shape {array.shape}."
             )
-        self.name = self.path = name or "variable"
+        self.name = name or "variable"
+        self.path = "/".join([*(owner.name for owner in owners.get()), self.name])
         self.shape, self.dtype, self.trainable = array.shape, array.dtype, bool(trainable)
+        self.autocast = bool(autocast)
         self.regularizer: Callable[[Any], Any] | None = None
         self.constraint: Callable[[Any], Any] | None = None
-        self._tensor = wrap(array if is_device_array(array) else moved(array, current_device()))
         self._freezes = self.trainable  # whether it follows its layer's `trainable`
         self._private = False  # True while nobody else holds the array, so a step may overwrite it
 
@@ -72,6 +104,15 @@ class Variable(Readable, Settings):
     def value(self) -> Tensor:
         """The tensor that the variable holds now. Later assignments leave it as it is."""
         return self._read()
+
+    @property
+    def overwrite_with_gradient(self) -> bool:
+        """False. In Keras, only the scales of quantized layers are overwritten."""
+        return False
+
+    @overwrite_with_gradient.setter
+    def overwrite_with_gradient(self, value: bool) -> None:
+        refuse_unbuilt("quantization", overwrite_with_gradient=value)
 
     @property
     def device(self) -> str:
@@ -83,14 +124,21 @@ class Variable(Readable, Settings):
         if (target := checked_device(device)) != self.device:
             self._tensor, self._home = wrap(moved(self._tensor._value, target)), None
             self._private = False
-            Settings.changes_anywhere += 1
         return self
 
     def _read(self) -> Tensor:
-        self.__dict__["_private"] = False
-        if self._tensor is self._home:
-            self.__dict__["_tensor"] = wrap(self._tensor._value.copy())
+        value, dtype = self._stored(), autocast_dtype()
+        is_cast = dtype is not None and self.autocast and is_float(self.dtype)
+        return value.astype(dtype) if is_cast else value
+
+    def _stored(self) -> Tensor:
         value = self._tensor
+        if self._private or value is self._home:
+            with step_lock:  # another thread's step may be about to overwrite it
+                self.__dict__["_private"] = False
+                if self._tensor is self._home:
+                    self.__dict__["_tensor"] = wrap(self._tensor._value.copy())
+                value = self._tensor
         for level in open_levels.get():
             value = level.read(self, value)
         return value
@@ -98,7 +146,9 @@ class Variable(Readable, Settings):
     def assign(self, value: TensorLike) -> Tensor:
         """Hold `value` from now on, and return it. No derivative flows through an assignment."""
         if isinstance(value, Readable):
-            tensor = value._read().astype(self.dtype)
+            tensor = (stored(value) if isinstance(value, Variable) else value._read()).astype(
+                self.dtype
+            )
         else:
             tensor = wrap(to_array(value, self.dtype))
         if tensor.shape != self.shape:
@@ -114,18 +164,28 @@ class Variable(Readable, Settings):
 
     def assign_add(self, value: TensorLike) -> Tensor:
         """Add `value` to the variable."""
-        return self.assign(self + value)
+        return self.assign(self._stored() + value)
 
     def assign_sub(self, value: TensorLike) -> Tensor:
         """Subtract `value` from the variable."""
-        return self.assign(self - value)
+        return self.assign(self._stored() - value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_tensor": self._read(), "_private": False, "_home": None}
+        return {**self.__dict__, "_tensor": self._stored(), "_private": False, "_home": None}
 
     def __repr__(self) -> str:
         numbers = np.array2string(self._tensor._host(), separator=", ", precision=6, threshold=20)
         return f"<Variable {self.path!r}, shape={self.shape}, dtype={self.dtype}, value={numbers}>"
+
+
+def stored(variable: Variable) -> Tensor:
+    """Return a variable's value in its own dtype, even inside a layer of mixed precision."""
+    return variable._stored()
+
+
+def largest_of(variables: Iterable[Variable]) -> Variable | None:
+    """Return the weight beside which work is done: the largest, and if possible one to train."""
+    return max(variables, key=lambda variable: (variable._freezes, variable.size), default=None)
 
 
 def _beside(variable: Variable, tensor: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from deepkit.core.aliases import Array
+
 
 class Share(NamedTuple):
     """This process has `count` of a batch's `total` samples, from number `start` on.
@@ -41,15 +43,15 @@ class World:
         count = least + (rank < extra)
         return Share(rank * least + min(rank, extra) if count else 0, count, total)
 
-    def sum(self, array: Any) -> Any:
+    def sum(self, array: Array) -> Any:
         """Return the sum of all processes' arrays."""
         return array
 
-    def gather(self, item: Any) -> list[Any]:
+    def gather(self, item: object) -> list[Any]:
         """Return every process's item, by rank."""
         return [item]
 
-    def broadcast(self, item: Any) -> Any:
+    def broadcast(self, item: object) -> Any:
         """Return rank 0's item."""
         return item
 

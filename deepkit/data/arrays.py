@@ -5,33 +5,38 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from deepkit.configs.arguments import number
 from deepkit.core import gpus, nest
-from deepkit.core.arguments import number
+from deepkit.core.aliases import Array, Nest
 from deepkit.core.devices import CPU, device_of, is_device_array, moved, selected
-from deepkit.core.dtypes import DType
-from deepkit.core.tensor import Readable
+from deepkit.core.dtypes import DType, is_float
+from deepkit.core.tensor import Readable, TensorLike, as_strings
 from deepkit.core.world import world
 from deepkit.data.batches import Batch, Batches, Portion
+from deepkit.ops.ragged import Padded, RaggedTensor, padded
 from deepkit.random.generator import fresh_seed
 
 PARTS = ("x", "y", "sample_weight")
 
 
-def as_array(data: Any) -> Any:
+def as_array(data: TensorLike) -> Array:
     """Return an array for a tensor, lists or a pandas table, whose rows then count by position."""
     if isinstance(data, Readable) and getattr(data, "device", CPU) != CPU:
         data = data._on_device()
     if is_device_array(data):
         return data
+    if isinstance(data, RaggedTensor):
+        return as_arrays(padded(data))
     # Left to itself, NumPy would give each text the room of the longest.
-    is_text = isinstance(data, (list, tuple)) and all(isinstance(x, str) for x in data or [0])
+    if (strings := as_strings(data)) is not None:
+        return strings
     try:
         data = data.detach() if hasattr(data, "detach") else data
-        array = np.asarray(data, object if is_text else None)
+        array = np.asarray(data)
     except ValueError:
         raise ValueError(
             "The samples differ in shape, so they don't form one array. Pad or resize them."
@@ -47,17 +52,44 @@ def as_array(data: Any) -> Any:
     return array
 
 
-def as_arrays(data: Any, floats: DType | None = None) -> Any:
+def as_arrays(data: Nest, floats: DType | None = None) -> Nest:
     """Apply `as_array` throughout a nest, and give float arrays the dtype `floats`."""
-    return nest.map_arrays(lambda leaf: _with_floats(as_array(leaf), floats), data)
+
+    def convert(leaf: TensorLike) -> Nest:
+        if type(array := as_array(leaf)) is Padded:
+            return as_arrays(array, floats)
+        return _with_floats(array, floats)
+
+    return nest.map_arrays(convert, data)
 
 
-def _with_floats(array: Any, floats: DType | None) -> Any:
-    return array if floats is None or array.dtype.kind != "f" else array.astype(floats, copy=False)
+class Floats(NamedTuple):
+    """The dtypes that float data get. None leaves them as they are."""
+
+    inputs: DType | None = None
+    others: DType | None = None  # targets and weights
+
+    def by_part(self) -> tuple[DType | None, ...]:
+        return self.inputs, self.others, self.others
+
+    def arrays(self, *parts: Nest) -> Batch:
+        """Apply `as_arrays` to the parts of a batch."""
+        return tuple(map(as_arrays, parts, self.by_part()))
+
+
+def _with_floats(array: Array, floats: DType | None) -> Array:
+    return (
+        array if floats is None or not is_float(array.dtype) else array.astype(floats, copy=False)
+    )
 
 
 def count_samples(parts: Batch) -> int:
     """Return the length that all arrays of `(x, y, sample_weight)` share, or explain."""
+    if Padded in map(type, parts[1:]):
+        raise ValueError(
+            "Only inputs may be ragged. Pad the targets with `.to_tensor()`: the loss skips the "
+            "steps that the model's output masks."
+        )
     lengths = {
         name: [len(array) if array.ndim else 0 for array in nest.leaves(part) if array is not None]
         for name, part in zip(PARTS, parts, strict=False)
@@ -105,7 +137,7 @@ class ArrayBatches(Batches):
         batch_size: int,
         steps: int | None,
         shuffle: bool | str,
-        floats: DType | None,
+        floats: Floats,
     ) -> None:
         super().__init__(steps)
         self.parts, self.samples = parts, count_samples(parts)
@@ -120,7 +152,7 @@ class ArrayBatches(Batches):
 
     def seek(self, seed: int, passes: int, given: int) -> None:
         self.seed, self.passes = seed, passes
-        if passes and self._steps:  # an epoch may begin in the middle of a pass
+        if passes and self.steps_asked:  # an epoch may begin in the middle of a pass
             self.passes -= 1
             self._pass = self.one_pass()
             collections.deque(itertools.islice(self._pass, given), maxlen=0)
@@ -154,13 +186,15 @@ class ArrayBatches(Batches):
         arrays, structure = nest.flatten(self.parts)
         order, starts = self._next_order()
         devices = [CPU if x is None else device_of(x) for x in arrays]
+        parts = zip(self.parts, self.floats.by_part(), strict=False)
+        dtypes = [dtype for part, dtype in parts for _ in nest.leaves(part)]
         orders = {} if order is None else {device: moved(order, device) for device in set(devices)}
 
-        def pick(array: Any, device: str, rows: slice) -> Any:
+        def pick(array: Array, device: str, dtype: DType | None, rows: slice) -> Array:
             if device == CPU:
-                return _with_floats(array[orders[CPU][rows] if orders else rows], self.floats)
+                return _with_floats(array[orders[CPU][rows] if orders else rows], dtype)
             with selected(device):
-                return _with_floats(array[orders[device][rows] if orders else rows], self.floats)
+                return _with_floats(array[orders[device][rows] if orders else rows], dtype)
 
         for given, start in enumerate(starts, 1):
             self.given = given
@@ -170,8 +204,8 @@ class ArrayBatches(Batches):
                     len(range(self.samples if order is None else len(order))[rows])
                 )
                 rows = slice(start + share.rows.start, start + share.rows.stop)
-            pairs = zip(arrays, devices, strict=True)
+            leaves = zip(arrays, devices, dtypes, strict=True)
             batch = nest.unflatten(
-                structure, [x if x is None else pick(x, d, rows) for x, d in pairs]
+                structure, [x if x is None else pick(x, d, t, rows) for x, d, t in leaves]
             )
             yield batch if share is None else Portion(batch, share)

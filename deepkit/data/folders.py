@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import data_format_of, integer, integers, number
+from deepkit.compiler.backends import llvm_works
+from deepkit.compiler.cpu.target import thread_count
+from deepkit.configs.arguments import Sizes, data_format_of, integer, integers, number
+from deepkit.core.aliases import Nest
 from deepkit.core.dtypes import STRING
-from deepkit.core.errors import one_of, suggestion, warn
-from deepkit.core.levels import outside_levels
-from deepkit.core.tensor import to_array, wrap
-from deepkit.data import images
-from deepkit.data.dataset import indexed
+from deepkit.core.errors import one_of, refuse_unbuilt, suggestion, warn
+from deepkit.core.tensor import to_array
+from deepkit.data import images, threads
+from deepkit.data.dataset import check_format, indexed
+from deepkit.data.elements import stack_padded
 from deepkit.data.labels import to_categorical
-from deepkit.data.text_files import read_text
-from deepkit.ops.resampling import resize_axis
+from deepkit.data.sounds import SoundReader
+from deepkit.data.text_files import TextReader
+from deepkit.files import FilePath
+from deepkit.messages import say
+from deepkit.ops.neural.resampling import taps_for
 
 IMAGE_ENDINGS = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 INTERPOLATIONS = ("bilinear", "nearest", "bicubic", "lanczos3", "lanczos5")
@@ -33,7 +42,7 @@ def image_dataset_from_directory(
     class_names: Sequence[str] | None = None,
     color_mode: str = "rgb",
     batch_size: int | None = 32,
-    image_size: Any = (256, 256),
+    image_size: Sizes = (256, 256),
     shuffle: bool = True,
     seed: int | None = None,
     validation_split: float | None = None,
@@ -43,8 +52,9 @@ def image_dataset_from_directory(
     crop_to_aspect_ratio: bool = False,
     pad_to_aspect_ratio: bool = False,
     data_format: str | None = None,
-    *,
+    format: str = "tf",
     verbose: bool = True,
+    *,
     smart_resize: bool = False,
 ) -> Any:
     """Return batches `(images, labels)`: float32 `(batch, *image_size, channels)`, from 0 to 255.
@@ -57,6 +67,7 @@ def image_dataset_from_directory(
     Images may differ in size, format and mode. Each is turned upright, and read anew in each pass
     unless `.cache()` follows. `smart_resize` is Keras 2's name for `crop_to_aspect_ratio`.
     """
+    check_format(format)
     mode = images.MODES[one_of("color_mode", color_mode, images.MODES)]
     size = integers("image_size", image_size, 2)
     interpolation = one_of("interpolation", interpolation.lower(), INTERPOLATIONS)
@@ -66,22 +77,31 @@ def image_dataset_from_directory(
         raise ValueError("Choose `crop_to_aspect_ratio` or `pad_to_aspect_ratio`, not both.")
 
     def load(path: str) -> np.ndarray:
-        image = np.atleast_3d(np.asarray(images.in_mode(images.decoded(path), mode)))
+        image = images.pixels(path, mode)
         image = image[images.middle(image.shape[:2], size)] if crop else image
         image = (_padded if pad_to_aspect_ratio else resized)(image, size, interpolation)
         return image.transpose(2, 0, 1) if is_channels_first else image
 
     files = find_files(directory, IMAGE_ENDINGS, labels, label_mode, class_names, follow_links)
+    files.bytes_each = 4 * math.prod(size) * len(mode)
     return files.datasets(load, batch_size, shuffle, seed, validation_split, subset, verbose)
 
 
 def resized(image: np.ndarray, size: Sequence[int], interpolation: str) -> np.ndarray:
-    """Return `(height, width, channels)` at another size, as float32."""
-    with outside_levels():
-        tensor = wrap(image.astype("float32"))
-        for axis, length in enumerate(size):
-            tensor = resize_axis(tensor, axis, length, interpolation)
-    return np.asarray(tensor)
+    """Return bytes `(height, width, channels)` at another size, as `ops.image.resize` does."""
+    down, across = (_taps(*pair, interpolation) for pair in zip(image.shape, size, strict=False))
+    if llvm_works():
+        from deepkit.compiler.cpu.resizing import resize
+
+        return resize(image, down, across)
+    lines = np.einsum("itjc,it->ijc", image[down[0]], down[1])
+    return np.einsum("ijtc,jt->ijc", lines[:, across[0]], across[1])
+
+
+@functools.lru_cache(maxsize=2048)
+def _taps(length: int, size: int, interpolation: str) -> tuple[np.ndarray, np.ndarray]:
+    sources, weights = taps_for(length, size, "nearest" if size == length else interpolation)
+    return sources.T.astype("int64", "C"), weights.T.astype("float32", "C")
 
 
 def _padded(image: np.ndarray, size: Sequence[int], interpolation: str) -> np.ndarray:
@@ -104,19 +124,55 @@ def text_dataset_from_directory(
     validation_split: float | None = None,
     subset: str | None = None,
     follow_links: bool = False,
-    *,
+    format: str = "tf",
     verbose: bool = True,
+    *,
+    encoding: str | None = None,
 ) -> Any:
     """Return batches `(texts, labels)`, with the first `max_length` characters of each .txt file.
 
-    The other arguments are those of `image_dataset_from_directory`.
+    Without an `encoding`, each file's own is found out, with a warning if that takes a guess. The
+    other arguments are those of `image_dataset_from_directory`.
     """
+    check_format(format)
     length = None if max_length is None else integer("max_length", max_length)
+    reader = TextReader(encoding)
 
     def load(path: str) -> np.ndarray:
-        return np.array(read_text(path)[:length], STRING)
+        text = reader.decode(Path(path).read_bytes(), path)
+        return np.array(unicodedata.normalize("NFC", text)[:length], STRING)
 
     files = find_files(directory, (".txt",), labels, label_mode, class_names, follow_links)
+    return files.datasets(load, batch_size, shuffle, seed, validation_split, subset, verbose)
+
+
+def audio_dataset_from_directory(
+    directory: str | os.PathLike[str],
+    labels: Any = "inferred",
+    label_mode: str | None = "int",
+    class_names: Sequence[str] | None = None,
+    batch_size: int | None = 32,
+    sampling_rate: int | None = None,
+    output_sequence_length: int | None = None,
+    ragged: bool = False,
+    shuffle: bool = True,
+    seed: int | None = None,
+    validation_split: float | None = None,
+    subset: str | None = None,
+    follow_links: bool = False,
+    format: str = "tf",
+    verbose: bool = True,
+) -> Any:
+    """Return batches `(sounds, labels)` of .wav files: float32 `(batch, samples, channels)`.
+
+    Full scale is from -1 to 1. Each file is resampled to `sampling_rate`, if that is given, and
+    then cut or filled up with silence to `output_sequence_length`, or else to its batch's longest.
+    The other arguments are those of `image_dataset_from_directory`.
+    """
+    check_format(format)
+    refuse_unbuilt("ragged tensors", ragged=ragged)
+    load = SoundReader(sampling_rate, output_sequence_length)
+    files = find_files(directory, (".wav",), labels, label_mode, class_names, follow_links)
     return files.datasets(load, batch_size, shuffle, seed, validation_split, subset, verbose)
 
 
@@ -127,6 +183,7 @@ class Files:
     paths: np.ndarray
     labels: np.ndarray | None
     class_names: list[str] | None
+    bytes_each: int | None = None  # if all are loaded in one size, and may be so in any order
 
     def datasets(
         self,
@@ -141,9 +198,9 @@ class Files:
         """Return the data set that `subset` names, or a list of both."""
         count = len(self.paths)
         held_out = _held_out(count, validation_split, subset, shuffle and seed is None)
-        say = print if verbose else lambda line: None
+        tell = say if verbose else lambda line: None
         classes = f" belonging to {len(self.class_names)} classes" if self.class_names else ""
-        say(f"Found {count} files{classes}.")
+        tell(f"Found {count} files{classes}.")
         order = np.arange(count)
         if shuffle and seed is not None:
             np.random.RandomState(seed).shuffle(order)  # so that a seed splits as it does in Keras
@@ -151,8 +208,8 @@ class Files:
         datasets = []
         for name in list(parts) if subset == "both" else [subset or "training"]:
             if subset:
-                say(f"Using {len(parts[name])} files for {name}.")
-            dataset = indexed(len(parts[name]), functools.partial(self._fetch, load, parts[name]))
+                tell(f"Using {len(parts[name])} files for {name}.")
+            dataset = indexed(len(parts[name]), _Loader(self, load, parts[name]))
             if shuffle and (subset, name) != ("both", "validation"):
                 dataset = dataset.shuffle(count, seed)
             dataset = dataset if batch_size is None else dataset.batch(batch_size)
@@ -161,11 +218,32 @@ class Files:
             datasets.append(dataset)
         return datasets if subset == "both" else datasets[0]
 
-    def _fetch(self, load: Callable[[str], np.ndarray], chosen: np.ndarray, positions: Any) -> Any:
-        rows = chosen[positions, ...]
-        x = np.stack([load(path) for path in self.paths[rows.ravel()]])
-        x = x.reshape(rows.shape + x.shape[1:])
-        return x if self.labels is None else (x, self.labels[rows, ...])
+
+@dataclasses.dataclass(eq=False)
+class _Loader:
+    """Turns positions among the `chosen` files into elements, or arrays of them into batches."""
+
+    files: Files
+    load: Callable[[str], np.ndarray]
+    chosen: np.ndarray
+
+    def __call__(self, positions: Any) -> Nest:
+        return next(self.stream([positions]))
+
+    def stream(self, items: Iterable[Any]) -> Iterator[Nest]:
+        """Yield an element for each item. Threads load images ahead, also while a step runs."""
+        files = self.files
+        wanted, coming = itertools.tee(self.chosen[positions, ...] for positions in items)
+        paths = (path for rows in coming for path in files.paths[rows.ravel()])
+        if files.bytes_each:
+            loaded = threads.in_threads(self.load, paths, thread_count(), files.bytes_each)
+        else:
+            loaded = map(self.load, paths)
+        join = np.stack if files.bytes_each else lambda parts: stack_padded(parts, None, None)
+        for rows in wanted:
+            x = join([*itertools.islice(loaded, rows.size)])
+            x = x.reshape(rows.shape + x.shape[1:])
+            yield x if files.labels is None else (x, files.labels[rows, ...])
 
 
 def _held_out(count: int, share: float | None, subset: str | None, is_unseeded: bool) -> int:
@@ -185,7 +263,7 @@ def _held_out(count: int, share: float | None, subset: str | None, is_unseeded: 
 
 
 def find_files(
-    directory: Any,
+    directory: FilePath,
     endings: tuple[str, ...],
     labels: Any,
     label_mode: str | None,

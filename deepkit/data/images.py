@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
+import struct
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from deepkit.core.arguments import data_format_of, integers
-from deepkit.core.dtypes import as_dtype
+from deepkit.configs.arguments import data_format_of, integers
+from deepkit.core.aliases import Nest
+from deepkit.core.dtypes import DTypeLike, as_dtype
 from deepkit.core.errors import one_of
+from deepkit.core.tensor import TensorLike
+from deepkit.files import FilePath
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
+# Whatever a file's name says. Pillow's other readers are little tried, and one starts Ghostscript.
+_FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+_NAME = "deepkit.file"  # in an image's `info`
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "hamming", "box", "lanczos")
 
 
 def load_img(
-    path: Any,
+    path: FilePath,
     color_mode: str = "rgb",
     target_size: tuple[int, int] | None = None,
     interpolation: str = "nearest",
@@ -30,12 +40,13 @@ def load_img(
 
     `target_size` is `(height, width)`. With `keep_aspect_ratio`, the image's middle is cut out
     rather than the whole stretched. A 16-bit image keeps its range only as "grayscale".
+    The file may be AVIF, BMP, GIF, JPEG, PNG, PPM (with PGM and PBM), TIFF or WebP.
     """
     from PIL import Image
 
     mode = MODES[one_of("color_mode", color_mode, MODES)]
     resample = Image.Resampling[one_of("interpolation", interpolation, _INTERPOLATIONS).upper()]
-    image = decoded(path)
+    image = decoded(path).copy()  # a plain image, which knows of no file
     if mode != "L" or not image.mode.startswith("I"):
         image = in_mode(image, mode)
     if target_size is None:
@@ -50,31 +61,87 @@ def load_img(
     return image.resize((width, height), resample, box)
 
 
-def decoded(path: Any) -> Image:
+def pixels(path: str, mode: str) -> np.ndarray:
+    """Return the bytes `(height, width, channels)` of an upright image, in one of `MODES`."""
+    content = Path(path).read_bytes()
+    if mode == "RGB" and (quick := plain_jpeg(content)) is not None:
+        return quick
+    return np.atleast_3d(np.asarray(in_mode(decoded(io.BytesIO(content), path), mode)))
+
+
+def plain_jpeg(
+    content: bytes, upright: bool = True, channels: int | None = 3, **options: bool
+) -> np.ndarray | None:
+    """Decode a plain JPEG to 1 or 3 channels, in two thirds of Pillow's time. Else return None."""
+    from PIL import ExifTags, Image
+
+    with contextlib.suppress(ImportError, Image.DecompressionBombError, *_DAMAGE):
+        import simplejpeg
+
+        header = Image.open(io.BytesIO(content), formats=["JPEG"])
+        is_turned = upright and header.getexif().get(ExifTags.Base.Orientation, 1) != 1
+        if header.mode in ("L", "RGB") and not is_turned:
+            space = "GRAY" if (channels or len(header.mode)) == 1 else "RGB"
+            return simplejpeg.decode_jpeg(content, space, **options)
+    return None
+
+
+def decoded(path: Any, name: str = "The file", upright: bool = True) -> Image:
     """Read an image to its end, so that any damage shows here, where the file can be named."""
     from PIL import Image, ImageOps
 
+    name = os.fsdecode(path) if isinstance(path, (str, bytes, os.PathLike)) else name
+    Image.init()
     try:
-        with Image.open(path) as image:
-            return ImageOps.exif_transpose(image)
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        with Image.open(path, formats=[each for each in _FORMATS if each in Image.OPEN]) as file:
+            file.load()
+            if upright:
+                ImageOps.exif_transpose(file, in_place=True)
+            image: Image.Image = file
+    except Image.UnidentifiedImageError:
+        raise ValueError(
+            f"{name} can't be read as an image: it is damaged, or none of {', '.join(_FORMATS)}. "
+            "Convert it, or move it away."
+        ) from None
+    except (*_DAMAGE, Image.DecompressionBombError) as error:
         if getattr(error, "filename", None):
             raise  # it is missing, or not ours to read, and the error says which
-        name = os.fsdecode(path) if isinstance(path, (str, bytes, os.PathLike)) else "The file"
         raise ValueError(
             f"{name} can't be read as an image ({error}). Replace it, or move it away."
         ) from None
+    if image.mode == "I;16B":  # Pillow would resample it with its bytes swapped
+        image = Image.fromarray(np.asarray(image).astype("uint16"))
+    elif image.mode == "I" and file.format == "TIFF" and _lies_within(np.asarray(image), 255):
+        image = image.convert("L")  # 8-bit greys, saved from an array of ints
+    image.info[_NAME] = name
+    return image
 
 
 def in_mode(image: Image, mode: str) -> Image:
     """Convert an image to one of `MODES`, with 8 bits to a channel."""
     from PIL import Image
 
-    if image.mode.startswith("I"):  # Pillow would cut 16 bits off at 255, leaving mostly white
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype("uint8"))
+    if image.mode.startswith(("I", "F")):  # Pillow would cut them off at 255, and round down
+        greys, most = np.asarray(image), 255 if image.mode == "F" else 2**16 - 1
+        if not _lies_within(greys, most):
+            raise ValueError(
+                f"{image.info.get(_NAME, 'The image')} has values outside 0 to {most}, so it is "
+                "not known which is white. Scale it, and save it with 8 or 16 bits."
+            )
+        if image.mode != "F":
+            greys = greys >> 8
+        elif _lies_within(greys, 1):
+            greys = np.rint(greys * 255)
+        image = Image.fromarray(greys.astype("uint8"))
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")
-    return image.convert(mode)
+    elif image.mode == "LAB":
+        image = image.convert("RGB")
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _lies_within(values: np.ndarray, most: int) -> bool:
+    return bool(((values >= 0) & (values <= most)).all())
 
 
 def middle(size: tuple[int, ...], target: tuple[int, ...]) -> tuple[slice, slice]:
@@ -86,7 +153,7 @@ def middle(size: tuple[int, ...], target: tuple[int, ...]) -> tuple[slice, slice
     return slice(top, top + rows), slice(left, left + columns)
 
 
-def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) -> np.ndarray:
+def img_to_array(img: Any, data_format: str | None = None, dtype: DTypeLike = None) -> np.ndarray:
     """Return a Pillow image as an array `(height, width, channels)`, from 0 to 255.
 
     >>> image = deepkit.utils.array_to_img(np.eye(2)[..., None])
@@ -103,7 +170,7 @@ def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) ->
 
 
 def array_to_img(
-    x: Any, data_format: str | None = None, scale: bool = True, dtype: Any = None
+    x: TensorLike, data_format: str | None = None, scale: bool = True, dtype: DTypeLike = None
 ) -> Image:
     """Return an array `(height, width, channels)` with 1, 3 or 4 channels as a Pillow image.
 
@@ -132,8 +199,8 @@ def array_to_img(
 
 
 def save_img(
-    path: Any,
-    x: Any,
+    path: FilePath,
+    x: Nest,
     data_format: str | None = None,
     file_format: str | None = None,
     scale: bool = True,

@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from deepkit import ops
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
+from deepkit.core.errors import one_of, refuse_unbuilt
 from deepkit.core.operand import Operand
+from deepkit.core.tensor import TensorLike
 from deepkit.data.dataset import Dataset, listed
 from deepkit.data.elements import as_element
 from deepkit.data.streams import is_stream
 from deepkit.random.generator import fresh_seed
+
+_BACKENDS = (None, "deepkit", "jax", "numpy", "tensorflow", "torch")
 
 
 def split_dataset(
@@ -24,16 +28,20 @@ def split_dataset(
     right_size: float | None = None,
     shuffle: bool = False,
     seed: int | None = None,
+    preferred_backend: str | None = None,
 ) -> tuple[Dataset, Dataset]:
     """Split an array, a tuple of arrays or a data set in two. A size is a count or a share.
 
     The samples are read into memory once, so the two sides never overlap, even if the data set
-    shuffles. A batched one is split by samples, and batched again.
+    shuffles. A batched one is split by samples, and batched again. `Dataset` stands in for
+    the data sets of every `preferred_backend` but "torch", which raises.
 
     >>> left, right = deepkit.utils.split_dataset(np.arange(10), left_size=0.8)
     >>> len(left), [int(each) for each in right]
     (8, [8, 9])
     """
+    if one_of("preferred_backend", preferred_backend, _BACKENDS) == "torch":
+        refuse_unbuilt("PyTorch data sets", preferred_backend=preferred_backend)
     batch_size = None
     if isinstance(dataset, Dataset):
         if dataset._length == math.inf:
@@ -75,7 +83,7 @@ def _sizes(left_size: Any, right_size: Any, total: int) -> tuple[int, int]:
     return left, right
 
 
-def normalize(x: Any, axis: Any = -1, order: int = 2) -> Any:
+def normalize(x: TensorLike, axis: Any = -1, order: int = 2) -> Any:
     """Divide `x` by its norm along `axis`. Zeros stay zeros, and an array stays an array.
 
     >>> deepkit.utils.normalize(np.array([[3, 4], [0, 0]])).tolist()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from deepkit.core.arguments import integer
-from deepkit.data.elements import ahead
+from deepkit.configs.arguments import integer
+from deepkit.core.aliases import Nest
+from deepkit.data.threads import ahead
 from deepkit.random.generator import fresh_seed, set_random_seed
 
 
@@ -18,7 +19,7 @@ class PyDataset:
 
     `fit` takes the batches in a new order in each epoch, unless `shuffle=False`. With several
     `workers`, or with `use_multiprocessing`, threads or processes make up to `max_queue_size`
-    batches ahead. An endless data set gives None as `num_batches`.
+    batches ahead, or for 0 one each. An endless data set gives None as `num_batches`.
 
     >>> class Squares(deepkit.utils.PyDataset):
     ...     def __len__(self):
@@ -39,9 +40,9 @@ class PyDataset:
     ) -> None:
         self.workers = integer("workers", workers, 0)
         self.use_multiprocessing = use_multiprocessing
-        self.max_queue_size = integer("max_queue_size", max_queue_size)
+        self.max_queue_size = integer("max_queue_size", max_queue_size, 0)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Nest:
         raise NotImplementedError(
             f"{type(self).__name__} needs `__getitem__(self, index)`, which returns a batch."
         )
@@ -56,8 +57,12 @@ class PyDataset:
             )
         return self.__len__()
 
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, order_of(self, shuffle=False))
+    def __iter__(self) -> Iterator[Nest]:
+        try:
+            order = order_of(self, shuffle=False)
+        except NotImplementedError:  # `fit` needs to be told, but a loop can `break`
+            order = itertools.count()
+        return map(self.__getitem__, order)
 
     def on_epoch_begin(self) -> None:
         """Called before each epoch."""
@@ -78,9 +83,22 @@ def order_of(dataset: PyDataset, shuffle: bool) -> Iterable[int]:
     )
 
 
-def one_pass(dataset: PyDataset, shuffle: bool) -> Iterator[Any]:
-    """Yield the batches, made by as many workers as the data set asks for."""
-    order = order_of(dataset, shuffle)
+class Place(NamedTuple):
+    """How far a pass has come."""
+
+    order: list[int] | None  # of the batches, unless they are endless
+    seed: int  # for the worker processes
+    given: int = 0
+
+
+def new_pass(dataset: PyDataset, shuffle: bool) -> Place:
+    order = None if dataset.num_batches is None else [*order_of(dataset, shuffle)]
+    return Place(order, fresh_seed() if dataset.use_multiprocessing and dataset.workers else 0)
+
+
+def batches_from(dataset: PyDataset, place: Place) -> Iterator[Nest]:
+    """Yield the rest of a pass, made by as many workers as the data set asks for."""
+    order = itertools.count(place.given) if place.order is None else place.order[place.given :]
     if dataset.workers <= (0 if dataset.use_multiprocessing else 1):
         yield from map(dataset.__getitem__, order)
         return
@@ -89,13 +107,12 @@ def one_pass(dataset: PyDataset, shuffle: bool) -> Iterator[Any]:
     pool: futures.Executor
     if dataset.use_multiprocessing:
         pool = futures.ProcessPoolExecutor(dataset.workers, None, _adopt, (dataset,))
-        seed = fresh_seed()
-        jobs = (pool.submit(_batch_in_process, index, seed + index) for index in order)
+        jobs = (pool.submit(_batch_in_process, index, place.seed + index) for index in order)
     else:
         pool = futures.ThreadPoolExecutor(dataset.workers)
         jobs = (pool.submit(dataset.__getitem__, index) for index in order)
     try:
-        yield from ahead(jobs, dataset.max_queue_size)
+        yield from ahead(jobs, dataset.max_queue_size or dataset.workers)
     finally:
         pool.shutdown(cancel_futures=True)
 

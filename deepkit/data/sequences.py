@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
+from deepkit.core.aliases import Nest
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.errors import one_of
 
 
 def pad_sequences(
-    sequences: Iterable[Any],
+    sequences: Iterable[Nest],
     maxlen: int | None = None,
-    dtype: Any = "int32",
+    dtype: DTypeLike = "int32",
     padding: str = "pre",
     truncating: str = "pre",
-    value: Any = 0.0,
+    value: object = 0.0,
 ) -> np.ndarray:
     """Pad or cut each sequence to `maxlen` steps, by default the longest one's.
 
@@ -49,7 +51,7 @@ def pad_sequences(
     return padded
 
 
-def _as_steps(sequence: Any, dtype: Any) -> np.ndarray:
+def _as_steps(sequence: Any, dtype: DTypeLike) -> np.ndarray:
     if isinstance(sequence, (str, bytes)):
         raise ValueError(
             "`pad_sequences` takes sequences of token ids, but got text. Turn it into ids first, "

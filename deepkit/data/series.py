@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import integer
-from deepkit.data.dataset import Dataset, indexed
+from deepkit.configs.arguments import integer
+from deepkit.core.aliases import Nest
+from deepkit.data.dataset import Dataset, check_format, indexed
 from deepkit.data.elements import as_element, count_rows, rows
 
 
 def timeseries_dataset_from_array(
-    data: Any,
+    data: Nest,
     targets: Any,
     sequence_length: int,
     sequence_stride: int = 1,
@@ -22,6 +23,7 @@ def timeseries_dataset_from_array(
     seed: int | None = None,
     start_index: int | None = None,
     end_index: int | None = None,
+    format: str = "tf",
 ) -> Dataset:
     """Return batches of windows `(batch, sequence_length, ...)` over the rows of `data`.
 
@@ -34,6 +36,7 @@ def timeseries_dataset_from_array(
     >>> x.tolist(), y.tolist()
     ([[0, 1, 2], [1, 2, 3], [2, 3, 4]], [3, 4, 5])
     """
+    check_format(format)
     data, targets = as_element(data), as_element(targets)
     length = count_rows(data)
     start = 0 if start_index is None else integer("start_index", start_index, 0)
@@ -50,7 +53,7 @@ def timeseries_dataset_from_array(
             f"{end - 1}" + ("." if targets is None else f", `targets` {count_rows(targets)} rows.")
         )
 
-    def fetch(positions: Any) -> Any:
+    def fetch(positions: Any) -> Nest:
         windows = rows(data, starts[positions, ..., None] + offsets)
         return windows if targets is None else (windows, rows(targets, starts[positions]))
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
+from deepkit.core.aliases import Nest
 from deepkit.core.errors import one_of
 
 _FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'  # all punctuation but the apostrophe
@@ -120,7 +121,7 @@ class Tokenizer:
             return self.analyzer(text)
         return text_to_word_sequence(text, self.filters, self.lower, self.split)
 
-    def fit_on_texts(self, texts: Iterable[Any]) -> None:
+    def fit_on_texts(self, texts: Iterable[Nest]) -> None:
         """Count the words of these texts too, and number all words afresh."""
         counts, holders, total = Counter[str](), Counter[str](), 0
         for words in map(self._words, texts):
@@ -151,27 +152,27 @@ class Tokenizer:
         replaced = (unknown if number is None or number >= limit else number for number in ids)
         return [number for number in replaced if number is not None]
 
-    def texts_to_sequences_generator(self, texts: Iterable[Any]) -> Iterator[list[int]]:
+    def texts_to_sequences_generator(self, texts: Iterable[Nest]) -> Iterator[list[int]]:
         """Yield each text's ids."""
         if not self.word_index:
             raise ValueError("The tokenizer knows no words yet. Call `fit_on_texts` first.")
         return (self._usable(map(self.word_index.get, self._words(text))) for text in texts)
 
-    def texts_to_sequences(self, texts: Iterable[Any]) -> list[list[int]]:
+    def texts_to_sequences(self, texts: Iterable[Nest]) -> list[list[int]]:
         """Return each text's ids."""
         return list(self.texts_to_sequences_generator(texts))
 
-    def sequences_to_texts_generator(self, sequences: Iterable[Any]) -> Iterator[str]:
+    def sequences_to_texts_generator(self, sequences: Iterable[Nest]) -> Iterator[str]:
         """Yield each sequence's words, with spaces between them."""
         for sequence in sequences:
             known = (n if n in self.index_word else None for n in map(int, sequence))
             yield " ".join(self.index_word[number] for number in self._usable(known))
 
-    def sequences_to_texts(self, sequences: Iterable[Any]) -> list[str]:
+    def sequences_to_texts(self, sequences: Iterable[Nest]) -> list[str]:
         """Return each sequence's words, with spaces between them."""
         return list(self.sequences_to_texts_generator(sequences))
 
-    def texts_to_matrix(self, texts: Iterable[Any], mode: str = "binary") -> np.ndarray:
+    def texts_to_matrix(self, texts: Iterable[Nest], mode: str = "binary") -> np.ndarray:
         """Return a bag of words for each text, as `sequences_to_matrix` does."""
         return self.sequences_to_matrix(self.texts_to_sequences(texts), mode)
 

@@ -5,17 +5,21 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import tokenize
 import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from deepkit.datasets import sources
-from deepkit.datasets.idx import read_idx
+from deepkit.datasets.files import DAMAGE
+from deepkit.datasets.idx import read_elements, read_idx
 
 Split = tuple[np.ndarray, np.ndarray]
+
+_NPZ_DAMAGE: tuple[type[Exception], ...]
+_NPZ_DAMAGE = (*DAMAGE, TypeError, KeyError, SyntaxError, tokenize.TokenError)
 
 FILES = (
     "train-images-idx3-ubyte",
@@ -100,23 +104,43 @@ def find_files(folder: Path) -> list[Path] | None:
     return next(([paths[role] for role in sorted(paths)] for paths in whole), None)
 
 
-def download_files(name: str, server: str, checksums: Sequence[str]) -> Path:
+def download_files(name: str, servers: Sequence[str], checksums: Sequence[str]) -> Path:
     """Fetch those of a set's four files that aren't there yet, and return their folder."""
     folder = sources.home_of(name)
     for file, checksum in zip(FILES, checksums, strict=True):
         path = folder / f"{file}.gz"
         if not (path.is_file() and sources.has_checksum(path, checksum)):
-            sources.download(server + path.name, checksum, path, by_hand(name))
+            urls = [server + path.name for server in servers]
+            sources.download_from_any(urls, checksum, path, by_hand(name))
     return folder
 
 
 def read_npz(path: Path) -> list[np.ndarray]:
     """Return the four arrays of an archive laid out like Keras' mnist.npz."""
-    try:
-        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
-            return [archive[key] for key in ("x_train", "y_train", "x_test", "y_test")]
-    except (ValueError, TypeError, KeyError, EOFError, zlib.error, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is damaged ({error}). Delete it, or replace it.") from None
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return [
+                    _array_in(archive, key) for key in ("x_train", "y_train", "x_test", "y_test")
+                ]
+        except _NPZ_DAMAGE as error:
+            raise ValueError(f"{path} is damaged ({error}). Delete it, or replace it.") from None
+
+
+def _array_in(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    """`np.load` would allocate whatever the header announces, before reading any of it."""
+    member = archive.getinfo(f"{key}.npy")
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is not compressed as NumPy does it")  # others unpack without a bound
+    with archive.open(member) as file:
+        npy = np.lib.format
+        is_first = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, is_fortran, dtype = read_header(file)
+        if dtype.kind not in "biuf":
+            raise ValueError(f"{key} holds no numbers")
+        elements = read_elements(file, shape, dtype, member.file_size)
+    return elements.reshape(shape, order="F" if is_fortran else "C")
 
 
 def content_checksum(arrays: list[np.ndarray]) -> str:

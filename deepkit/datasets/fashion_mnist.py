@@ -24,6 +24,6 @@ def load_data() -> tuple[Split, Split]:
     """
     if found := digits.local_copy("fashion_mnist", "Fashion-MNIST", _CONTENT):
         return found
-    folder = digits.download_files("fashion_mnist", sources.KERAS_SERVER, _SHA256)
+    folder = digits.download_files("fashion_mnist", [sources.KERAS_SERVER], _SHA256)
     arrays = [read_idx(folder / f"{name}.gz") for name in digits.FILES]
     return digits.as_splits(arrays, "Fashion-MNIST", _CONTENT, folder)

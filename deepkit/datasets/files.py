@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import re
 import shutil
 import urllib.parse
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from deepkit.core.errors import one_of, warn
 from deepkit.datasets import sources
 
 _DIGITS = {"md5": "{32}", "sha256": "{64}", "auto": "{32}([0-9a-f]{32})?"}
+
+try:
+    from lzma import LZMAError
+except ImportError:  # a Python that was built without it
+    LZMAError = EOFError  # type: ignore[assignment,misc]
+
+# What the standard library's decompressors and archives raise for a damaged file.
+DAMAGE: tuple[type[Exception], ...] = (OSError, ValueError, EOFError, RuntimeError, OverflowError)
+DAMAGE += (IndexError, zlib.error, LZMAError, zipfile.BadZipFile)
+# The errors of the system that an archive's content can cause, as a file named like a folder.
+_ARCHIVES_FAULT = (
+    None,
+    errno.EINVAL,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.EEXIST,
+    errno.ENAMETOOLONG,
+)
 
 
 def get_file(
@@ -73,35 +94,55 @@ def unpack(archive: Path, folder: Path, kind: str | None) -> None:
     """Unpack files and folders, after checking that all stay inside `folder` and fit the disk."""
     import tarfile
 
-    try:
-        if kind in ("auto", "tar") and tarfile.is_tarfile(archive):
-            with tarfile.open(archive) as tar:
+    with _damage_named(archive, tarfile.TarError):
+        is_tar = kind in ("auto", "tar") and tarfile.is_tarfile(archive)
+        is_zip = not is_tar and kind in ("auto", "zip") and zipfile.is_zipfile(archive)
+    if is_tar:
+        with contextlib.ExitStack() as stack:
+            with _damage_named(archive, tarfile.TarError):
+                tar = stack.enter_context(tarfile.open(archive))
                 plain = [member for member in tar if member.isfile() or member.isdir()]
-                _make_room(archive, folder, [(member.name, member.size) for member in plain])
-                if others := len(tar.getmembers()) - len(plain):
-                    warn(f"{others} links or devices in {archive} are not unpacked.")
-                tar.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+            _make_room(archive, folder, [(member.name, member.size) for member in plain])
+            if others := len(tar.getmembers()) - len(plain):
+                warn(f"{others} links or devices in {archive} are not unpacked.")
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+            with _damage_named(archive, tarfile.TarError):
                 tar.extractall(folder, plain)
-        elif kind in ("auto", "zip") and zipfile.is_zipfile(archive):
-            with zipfile.ZipFile(archive) as zipped:
-                sizes = [(member.filename, member.file_size) for member in zipped.infolist()]
-                _make_room(archive, folder, sizes)
+    elif is_zip:
+        with _damage_named(archive):
+            zipped = zipfile.ZipFile(archive)
+        with zipped:
+            _make_room(archive, folder, [(m.filename, m.file_size) for m in zipped.infolist()])
+            with _damage_named(archive):
                 zipped.extractall(folder)
-        else:
-            raise ValueError(
-                f"{archive} is no {'tar or zip' if kind == 'auto' else kind} archive. The address "
-                "may lead to a web page; after correcting it, pass `force_download=True`."
-            )
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error) as error:
+    else:
+        raise ValueError(
+            f"{archive} is no {'tar or zip' if kind == 'auto' else kind} archive. The address "
+            "may lead to a web page; after correcting it, pass `force_download=True`."
+        )
+
+
+@contextlib.contextmanager
+def _damage_named(archive: Path, *others: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:  # the header of an LZMA stream says how much it wants
+        raise ValueError(f"{archive} asks for more memory than there is. Is it damaged?") from None
+    except DAMAGE + others as error:
+        if getattr(error, "errno", None) not in _ARCHIVES_FAULT:
+            raise  # the disk is full, or not ours to write to
         raise ValueError(f"{archive} is damaged ({error}). Pass `force_download=True`.") from None
 
 
 def _make_room(archive: Path, folder: Path, members: list[tuple[str, int]]) -> None:
     root, needed = folder.resolve(), 0
     for name, size in members:
-        if not (path := (root / name).resolve()).is_relative_to(root):
+        with _damage_named(archive):
+            is_inside = (path := (root / name).resolve()).is_relative_to(root)
+            is_there = is_inside and path.is_file() and path.stat().st_size >= size
+        if not is_inside:
             raise ValueError(f"{archive} isn't unpacked: {name!r} would land outside its folder.")
-        needed += 0 if path.is_file() and path.stat().st_size >= size else size
+        needed += 0 if is_there else max(size, 0)
     root.mkdir(parents=True, exist_ok=True)
     if needed > (free := shutil.disk_usage(root).free):
         raise OSError(f"{archive} unpacks to {needed:,} bytes, but {root} has room for {free:,}.")

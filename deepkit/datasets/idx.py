@@ -7,6 +7,7 @@ import math
 import os
 import struct
 import zlib
+from collections.abc import Sequence
 from typing import IO
 
 import numpy as np
@@ -46,6 +47,12 @@ def _read(file: IO[bytes], room: int) -> np.ndarray:
     if len(sizes) < 4 * magic[3]:
         raise ValueError("it ends within its header")
     shape, dtype = struct.unpack(f">{magic[3]}I", sizes), np.dtype(_DTYPES[magic[2]])
+    elements = read_elements(file, shape, dtype, room)
+    return elements.astype(dtype.newbyteorder("="), copy=False).reshape(shape)
+
+
+def read_elements(file: IO[bytes], shape: Sequence[int], dtype: np.dtype, room: int) -> np.ndarray:
+    """Return the rest of a file as a vector, if it is what a header has announced."""
     size = math.prod(shape) * dtype.itemsize
     if size > min(room, MAX_BYTES):
         limit = "the limit of 8 GiB" if size > MAX_BYTES else "the file can hold"
@@ -53,6 +60,6 @@ def _read(file: IO[bytes], room: int) -> np.ndarray:
     content = bytearray()  # it grows only as fast as the file proves its header right
     while len(content) < size and (chunk := file.read(min(size - len(content), _CHUNK))):
         content += chunk
-    if len(content) < size or file.read(1):
+    if len(content) != size or file.read(1):
         raise ValueError(f"its content doesn't have the {size} bytes that shape {shape} needs")
-    return np.frombuffer(content, dtype).astype(dtype.newbyteorder("="), copy=False).reshape(shape)
+    return np.frombuffer(content, dtype)

@@ -7,7 +7,12 @@ from deepkit.datasets.digits import Split
 
 __all__ = ["load_data"]
 
-_SERVER = "http://codh.rois.ac.jp/kmnist/dataset/kmnist/"
+_COPY = "https://huggingface.co/datasets/tanganke/kmnist/resolve/{}/raw/"
+_SERVERS = (  # the publisher's comes last, since it lets connections time out
+    _COPY.format("c069cb84fc8b936f73c01c933a54fc57345a9c87"),
+    _COPY.format("53810959241e8f35890445245170c8cec0672f81"),
+    "http://codh.rois.ac.jp/kmnist/dataset/kmnist/",
+)
 _SHA256 = (  # of the published .gz files, in the order of `digits.FILES`
     "51467d22d8cc72929e2a028a0428f2086b092bb31cfb79c69cc0a90ce135fde4",
     "e38f9ebcd0f3ebcdec7fc8eabdcdaef93bb0df8ea12bee65224341c8183d8e17",
@@ -22,4 +27,4 @@ def load_data() -> tuple[Split, Split]:
     IDX files in a folder named kmnist are used as they are. Otherwise they are downloaded and kept.
     """
     local = next(filter(digits.find_files, sources.folders_for("kmnist")), None)
-    return digits.load_idx(local or digits.download_files("kmnist", _SERVER, _SHA256))
+    return digits.load_idx(local or digits.download_files("kmnist", _SERVERS, _SHA256))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deepkit.core.arguments import data_format_of
+from deepkit.configs.arguments import data_format_of
 
 
 @contextlib.contextmanager

@@ -5,23 +5,28 @@ from __future__ import annotations
 import collections
 import csv
 import functools
+import io
 import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from deepkit.core.errors import suggestion
-from deepkit.datasets.numerals import is_number
+from deepkit.datasets.numerals import is_boolean, is_number
 
 DELIMITERS = "\t;,|"  # the comma loses a tie, since it may be a decimal mark
+SPACES = " "  # as a delimiter, any run of spaces and tabs
 _SAMPLE_ROWS = 50  # the header must be among these
 _SAMPLE_COLUMNS = 30
 
 
 class Row(NamedTuple):
-    number: int  # as an editor counts lines
-    text: str
+    number: int  # of its first line, as an editor counts
+    end: int  # the number of its last line
+    cells: list[str]  # up to the last that isn't empty
 
 
 @functools.lru_cache(4096)
@@ -31,7 +36,7 @@ def folded(name: str) -> str:
 
 
 class Sheet:
-    """`names` is the header, or None, and `rows` is what follows it, less the blank ones."""
+    """`names` is the header, or None, and `head` holds the first rows below it."""
 
     def __init__(
         self,
@@ -41,16 +46,22 @@ class Sheet:
         header: bool | None,
         delimiter: str | None,
     ) -> None:
-        self.file, lines = file, text.split("\n")
-        if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0]):  # Excel's hint
-            delimiter, lines[0] = delimiter or declared[1], ""
-        self.delimiter = delimiter or _likeliest_delimiter(lines, known_name)
-        self.rows = list(self._records(lines))
-        sample = [self.cells(row) for row in self.rows[:_SAMPLE_ROWS]]
-        if not sample:
+        self.file = file
+        if declared := re.match(r'"?sep=(.)"?[^\w\n]*$', text, re.MULTILINE):  # Excel's hint
+            delimiter, text = delimiter or declared[1], text[declared.end() :]
+        content = (text if text.endswith("\n") else text + "\n").encode()
+        self.delimiter = delimiter or _likeliest_delimiter(_lines(content), known_name)
+        self.is_aligned = self.delimiter == SPACES and not delimiter
+        self._content = content.replace(b"\t", b" ") if self.delimiter == SPACES else content
+        ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n")) + 1
+        self._starts = np.concatenate([[0], ends])
+        self.filled = np.flatnonzero(np.diff(self._starts) > 1) + 1  # the lines that aren't empty
+        rows = list(itertools.islice(self.rows(1), _SAMPLE_ROWS + 1))
+        if not rows:
             raise ValueError(f"{file} is empty.")
+        sample = [row.cells for row in rows[:_SAMPLE_ROWS]]
         if known_name is None:
-            first, has_header = self._find_by_numbers(sample, header)
+            first, has_header = self._find_by_numbers(rows[:_SAMPLE_ROWS], header)
         else:
             first, has_header = self._find_by_name(sample, known_name), True
         self.names = sample[first] if has_header else None
@@ -58,40 +69,45 @@ class Sheet:
         for place, name in enumerate(self.names or ()):
             self._places.setdefault(folded(name), []).append(place)
         self.width = len(sample[first]) if has_header else _usual_width(sample[first:])
-        self.rows = self.rows[first + has_header :]
-        if not self.rows:
+        self.head = rows[first + has_header :]
+        if not self.head:
             raise ValueError(f"{file} has a header, but no rows below it.")
 
-    def _records(self, lines: list[str]) -> Iterator[Row]:
-        padding, numbered = self.delimiter + " ", enumerate(lines, 1)
-        for number, line in numbered:
-            if line.count('"') % 2:  # a quoted cell may go on in the next lines
-                following = (lines[index] + "\n" for index in range(number - 1, len(lines)))
-                reader = csv.reader(following, delimiter=self.delimiter, strict=True)
-                try:
-                    next(reader)
-                except csv.Error:
-                    raise ValueError(f"{self.file}, row {number}: a quote isn't closed.") from None
-                rest = itertools.islice(numbered, reader.line_num - 1)
-                line = " ".join([line, *(text for _, text in rest)])
-            if line.lstrip(padding + '"\t\u00a0'):
-                yield Row(number, line.rstrip(padding))
+    def lines(self, first: int, last: int) -> bytes:
+        """Return the lines with these numbers and those between, in UTF-8."""
+        return self._content[self._starts[first - 1] : self._starts[last]]
 
-    def cells(self, row: Row) -> list[str]:
-        """Return a row's cells, up to the last that isn't empty."""
+    def rows(self, number: int) -> Iterator[Row]:
+        """Yield the rows from the line `number` on, less the blank ones."""
+        before = number - 1
+        lines = _lines(self._content, self._starts[before])
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
         try:
-            return _split(row.text, self.delimiter)
+            for cells in reader:
+                end = before + reader.line_num
+                if "\n" in "".join(cells):  # a stray quote would swallow the rows up to the next
+                    spanned = _lines(self.lines(number, end))
+                    next(csv.reader(spanned, reader.dialect, strict=True))
+                    cells = [cell.replace("\n", " ") for cell in cells]
+                if cells := _trimmed(cells):
+                    yield Row(number, end, cells)
+                number = end + 1
         except csv.Error as error:
-            raise ValueError(f"{self.file}, row {row.number}: {error}.") from None
+            is_long = len(self.lines(number, number)) > csv.field_size_limit()
+            cause = error if is_long else "a quote isn't closed"
+            raise ValueError(f"{self.file}, row {number}: {cause}.") from None
 
-    def problem(self, row: Row, column: int, message: str) -> ValueError:
+    def cell(self, number: int, column: int) -> str:
+        """Return a cell of the row that begins in the line `number`."""
+        return "".join(next(self.rows(number)).cells[column : column + 1])
+
+    def problem(self, number: int, column: int, message: str) -> ValueError:
         """Return the error for a cell."""
-        name = (
-            f" ({self.names[column]})"
-            if self.names and any(self.names[column : column + 1])
-            else ""
-        )
-        return ValueError(f"{self.file}, row {row.number}, column {column + 1}{name}: {message}")
+        if next(self.rows(number)).cells == self.names:
+            return ValueError(f"{self.file}, row {number}: the header comes again. Delete it.")
+        name = "".join((self.names or [])[column : column + 1])
+        place = f"row {number}, column {column + 1}" + f" ({name})" * bool(name)
+        return ValueError(f"{self.file}, {place}: {message}")
 
     def columns(self, keys: Iterable[str | int] | str | int) -> list[int]:
         """Return the positions of one column or several."""
@@ -129,36 +145,57 @@ class Sheet:
                 f"{self._lacks(name, names)} `target` is the name or position of the column to "
                 "predict, or None if there is none."
             )
+        found = found[::-1] if self.is_aligned else found  # each word of a title is a cell
         return min(found, key=lambda index: len(sample[index]) != width)  # a title may hold it too
 
-    def _find_by_numbers(self, sample: list[list[str]], header: bool | None) -> tuple[int, bool]:
+    def _find_by_numbers(self, rows: list[Row], header: bool | None) -> tuple[int, bool]:
+        sample = [row.cells for row in rows]
         width = _usual_width(sample)
         first = next(index for index, cells in enumerate(sample) if len(cells) >= width)
+        if self.is_aligned:  # a title may have any number of words, so go by the row below
+            full = [i for i, cells in enumerate(sample) if len(cells) == width]
+            top = next((i for i in full if any(map(_is_value, sample[i]))), full[0])
+            first = top - (header is not False and top - 1 in full)
         if header is False:  # titles hold no numbers, so a short row that does is a mistake
             return next((i for i in range(first) if any(map(is_number, sample[i]))), first), False
         cells, below = sample[first], sample[first + 1 :] or [[]]
-        pairs = zip(cells, below[0], strict=False)
+        pairs = list(zip(cells, below[0], strict=False))
         numbers = [cell for cell in cells if is_number(cell)]
-        if header or not numbers:
+        stands_out = any(is_number(under) and not is_number(cell) for cell, under in pairs)
+        has_booleans = any(is_boolean(cell) and is_boolean(under) for cell, under in pairs)
+        if header or (not numbers and (stands_out or not has_booleans)):
             return first, True
         counts = any(numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1))
-        stands_out = any(is_number(under) and not is_number(cell) for cell, under in pairs)
         if stands_out and counts:
             return first, True
         if first or stands_out or (counts and len(numbers) > 1):
             raise ValueError(
-                f"{self.file}, row {self.rows[first].number}: this may be a header or a sample. "
+                f"{self.file}, row {rows[first].number}: this may be a header or a sample. "
                 "Pass `header=True` or `header=False`."
             )
         return first, False
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    reader = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-    cells = [cell.strip() for cell in next(reader, [])]
+def _lines(content: bytes, start: int = 0) -> Iterator[str]:
+    stream = io.BytesIO(content)
+    stream.seek(start)
+    return map(bytes.decode, stream)
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_boolean(cell)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    line = line.replace("\t", " ") if delimiter == SPACES else line
+    return _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
 
 
 def _usual_width(sample: list[list[str]]) -> int:
@@ -169,14 +206,35 @@ def _usual_width(sample: list[list[str]]) -> int:
     return votes.most_common(1)[0][0]
 
 
-def _likeliest_delimiter(lines: list[str], name: str | None) -> str:
+def _likeliest_delimiter(lines: Iterable[str], name: str | None) -> str:
     """Return the one that lays bare the known column's name, and the most numbers."""
-    filled = (line[:100_000] for line in lines if line.strip(DELIMITERS + ' "'))
+    filled = (line[:-1][:100_000] for line in lines if line.strip(DELIMITERS + ' "\n'))
     sample = list(itertools.islice(filled, _SAMPLE_ROWS))
 
     def merit(delimiter: str) -> tuple[bool, int]:
         rows = [cells for line in sample if len(cells := _split(line, delimiter)) > 1]
         has_name = name is not None and any(folded(name) in map(folded, row) for row in rows)
-        return has_name, sum(is_number(cell) for row in rows for cell in row[:_SAMPLE_COLUMNS])
+        return has_name, sum(_is_value(cell) for row in rows for cell in row[:_SAMPLE_COLUMNS])
 
-    return max(DELIMITERS, key=merit)
+    (has_name, _), best = max(((merit(each), each) for each in DELIMITERS), key=lambda x: x[0])
+    return SPACES if not has_name and _is_aligned(sample, best, name) else best
+
+
+def _is_aligned(sample: list[str], rival: str, name: str | None) -> bool:
+    """Spaces also stand in titles, in labels and in 1 200, so they divide only as a last resort."""
+    words = [_split(line, SPACES) for line in sample]
+    if name is not None:
+        headers = (each for line, each in zip(sample, words, strict=True) if rival not in line)
+        if any(
+            folded(name) in map(folded, each) and len(each) == len(words[-1]) > 1
+            for each in headers
+        ):
+            return True
+    patterns = [[_is_value(word) for word in each[:_SAMPLE_COLUMNS]] for each in words]
+    is_read = [any(map(_is_value, _split(line, rival))) for line in sample]
+    last = max((i for i, each in enumerate(patterns) if any(each) or is_read[i]), default=None)
+    if last is None or len(patterns[last]) < 2 or (is_read[last] and rival in sample[last]):
+        return False
+    alike = [read for read, each in zip(is_read, patterns, strict=True) if each == patterns[last]]
+    divided = sum(read and rival in line for read, line in zip(is_read, sample, strict=True))
+    return not all(alike) and 2 * len(alike) > divided

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
 from deepkit.datasets.digits import Split
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from deepkit.core.arguments import integer, number
+from deepkit.configs.arguments import integer, number
 from deepkit.random.generator import fresh_seed
 
 Points = tuple[np.ndarray, np.ndarray]

@@ -60,7 +60,7 @@ def set_distribution(value: DataParallel | None) -> None:
     _chosen = value
     set_world(World() if value is None else value._world)
     if value is not None and value.size > 1:
-        from deepkit.distribution.settling import share_random_state
+        from deepkit.distribution.startup import share_random_state
 
         share_random_state(value._world)
 

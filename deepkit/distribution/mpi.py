@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from deepkit.core.aliases import Array
 from deepkit.core.devices import device_of, is_device_array
 from deepkit.core.world import World
-from deepkit.distribution import settling
+from deepkit.distribution import startup
 from deepkit.distribution.nccl import Nccl
 
 _LEFT, _DONE = 1, 2  # tags of the messages that aren't collective
@@ -39,25 +40,25 @@ class MpiWorld(World):
         if mpi.Query_thread() == mpi.THREAD_MULTIPLE:
             self._watcher.start()
         machine = self._all.Split_type(mpi.COMM_TYPE_SHARED)
-        settling.take_resources(machine.allgather(settling.Resources.own()), machine.rank)
+        startup.take_resources(machine.allgather(startup.Resources.own()), machine.rank)
         if self.rank:
-            settling.fall_silent()
+            startup.fall_silent()
 
-    def sum(self, array: Any) -> Any:
+    def sum(self, array: Array) -> Any:
         if is_device_array(array):
             self._nccl = self._nccl or Nccl(self, device_of(array))
             self._collectives += 1
             return self._nccl.sum(array)
         self._collectives += 1
-        total = np.array(array, "float32" if array.dtype == np.float16 else None, order="C")
+        total = np.array(array, order="C")
         self._all.Allreduce(self._mpi.IN_PLACE, total)
-        return total.astype(array.dtype, copy=False)
+        return total
 
-    def gather(self, item: Any) -> list[Any]:
+    def gather(self, item: object) -> list[Any]:
         self._collectives += 1
         return self._all.allgather(item)
 
-    def broadcast(self, item: Any) -> Any:
+    def broadcast(self, item: object) -> Any:
         self._collectives += 1
         return self._all.bcast(item)
 

@@ -6,6 +6,7 @@ import importlib
 from typing import Any
 
 from deepkit.core import gpus
+from deepkit.core.aliases import Array
 from deepkit.core.devices import selected
 from deepkit.core.world import World
 
@@ -23,7 +24,7 @@ class Nccl:
         with selected(gpu):
             self._communicator = self._nccl.NcclCommunicator(world.size, name, world.rank)
 
-    def sum(self, array: Any) -> Any:
+    def sum(self, array: Array) -> Any:
         """Queue the sum on the current stream, between two of a step's graphs."""
         xp, kind = gpus.cupy(), getattr(self._nccl, f"NCCL_{array.dtype.name.upper()}")
         with selected(self._gpu):

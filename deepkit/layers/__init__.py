@@ -1,43 +1,10 @@
 """The layers, under Keras' names."""
 
-from deepkit.core.missing import explain_missing_names
-from deepkit.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
-from deepkit.layers.attention import AdditiveAttention, Attention
-from deepkit.layers.augmentation import (
-    RandomCrop,
-    RandomFlip,
-    RandomRotation,
-    RandomShear,
-    RandomTranslation,
-    RandomZoom,
-)
-from deepkit.layers.batch_normalization import BatchNormalization
-from deepkit.layers.borders import (
-    Cropping1D,
-    Cropping2D,
-    Cropping3D,
-    ZeroPadding1D,
-    ZeroPadding2D,
-    ZeroPadding3D,
-)
-from deepkit.layers.colors import RandomBrightness, RandomContrast, RandomGrayscale, RandomInvert
-from deepkit.layers.convolution import (
-    Conv1D,
-    Conv1DTranspose,
-    Conv2D,
-    Conv2DTranspose,
-    Conv3D,
-    Conv3DTranspose,
-    Convolution1D,
-    Convolution1DTranspose,
-    Convolution2D,
-    Convolution2DTranspose,
-    Convolution3D,
-    Convolution3DTranspose,
-)
-from deepkit.layers.dense import Dense
-from deepkit.layers.descriptions import deserialize, serialize
-from deepkit.layers.dropout import (
+from deepkit.layers.audio.mel import MelSpectrogram
+from deepkit.layers.audio.stft import STFTSpectrogram
+from deepkit.layers.basic.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
+from deepkit.layers.basic.dense import Dense
+from deepkit.layers.basic.dropout import (
     AlphaDropout,
     Dropout,
     GaussianDropout,
@@ -46,15 +13,11 @@ from deepkit.layers.dropout import (
     SpatialDropout2D,
     SpatialDropout3D,
 )
-from deepkit.layers.einsum_dense import EinsumDense
-from deepkit.layers.embedding import Embedding, Masking
-from deepkit.layers.function import Lambda
-from deepkit.layers.identity import ActivityRegularization, Identity
-from deepkit.layers.images import CenterCrop, Resizing
-from deepkit.layers.input import Input, InputLayer
-from deepkit.layers.input_spec import InputSpec
-from deepkit.layers.layer import Layer
-from deepkit.layers.merging import (
+from deepkit.layers.basic.einsum_dense import EinsumDense
+from deepkit.layers.basic.embedding import Embedding, Masking, ReversibleEmbedding
+from deepkit.layers.basic.function import Lambda
+from deepkit.layers.basic.identity import ActivityRegularization, Identity
+from deepkit.layers.basic.merging import (
     Add,
     Average,
     Concatenate,
@@ -72,12 +35,22 @@ from deepkit.layers.merging import (
     multiply,
     subtract,
 )
-from deepkit.layers.multi_head_attention import (
-    GroupedQueryAttention,
-    GroupQueryAttention,
-    MultiHeadAttention,
+from deepkit.layers.basic.wrapper import Wrapper
+from deepkit.layers.convolutional.convolution import (
+    Conv1D,
+    Conv1DTranspose,
+    Conv2D,
+    Conv2DTranspose,
+    Conv3D,
+    Conv3DTranspose,
+    Convolution1D,
+    Convolution1DTranspose,
+    Convolution2D,
+    Convolution2DTranspose,
+    Convolution3D,
+    Convolution3DTranspose,
 )
-from deepkit.layers.pooling import (
+from deepkit.layers.convolutional.pooling import (
     AdaptiveAveragePooling1D,
     AdaptiveAveragePooling2D,
     AdaptiveAveragePooling3D,
@@ -109,7 +82,28 @@ from deepkit.layers.pooling import (
     MaxPooling2D,
     MaxPooling3D,
 )
+from deepkit.layers.convolutional.separable import (
+    DepthwiseConv1D,
+    DepthwiseConv2D,
+    SeparableConv1D,
+    SeparableConv2D,
+    SeparableConvolution1D,
+    SeparableConvolution2D,
+)
+from deepkit.layers.descriptions import deserialize, serialize
+from deepkit.layers.input import Input, InputLayer
+from deepkit.layers.input_spec import InputSpec
+from deepkit.layers.layer import Layer
+from deepkit.layers.normalization.batch_normalization import BatchNormalization
+from deepkit.layers.normalization.sample_normalization import (
+    GroupNormalization,
+    LayerNormalization,
+    RMSNormalization,
+    UnitNormalization,
+)
+from deepkit.layers.normalization.spectral_normalization import SpectralNormalization
 from deepkit.layers.preprocessing.categories import CategoryEncoding, Hashing
+from deepkit.layers.preprocessing.crossing import HashedCrossing
 from deepkit.layers.preprocessing.lookup import IntegerLookup, StringLookup
 from deepkit.layers.preprocessing.numeric import Discretization, Normalization
 from deepkit.layers.preprocessing.text import TextVectorization
@@ -119,24 +113,55 @@ from deepkit.layers.recurrent.lstm import LSTM, LSTMCell
 from deepkit.layers.recurrent.rnn import RNN, StackedRNNCells
 from deepkit.layers.recurrent.simple import SimpleRNN, SimpleRNNCell
 from deepkit.layers.recurrent.wrappers import Bidirectional, TimeDistributed
-from deepkit.layers.rescaling import Rescaling
-from deepkit.layers.reshaping import Flatten, Permute, RepeatVector, Reshape, Slice
-from deepkit.layers.sample_normalization import (
-    GroupNormalization,
-    LayerNormalization,
-    RMSNormalization,
-    UnitNormalization,
+from deepkit.layers.shaping.borders import (
+    Cropping1D,
+    Cropping2D,
+    Cropping3D,
+    ZeroPadding1D,
+    ZeroPadding2D,
+    ZeroPadding3D,
 )
-from deepkit.layers.separable import (
-    DepthwiseConv1D,
-    DepthwiseConv2D,
-    SeparableConv1D,
-    SeparableConv2D,
-    SeparableConvolution1D,
-    SeparableConvolution2D,
+from deepkit.layers.shaping.reshaping import Flatten, Permute, RepeatVector, Reshape, Slice
+from deepkit.layers.shaping.upsampling import UpSampling1D, UpSampling2D, UpSampling3D
+from deepkit.layers.transformer.attention import AdditiveAttention, Attention
+from deepkit.layers.transformer.multi_head_attention import (
+    GroupedQueryAttention,
+    GroupQueryAttention,
+    MultiHeadAttention,
 )
-from deepkit.layers.spectral_normalization import SpectralNormalization
-from deepkit.layers.upsampling import UpSampling1D, UpSampling2D, UpSampling3D
+from deepkit.layers.vision import imagenet, residuals  # noqa: F401  (files name their parts)
+from deepkit.layers.vision.augmentation import (
+    RandomCrop,
+    RandomFlip,
+    RandomRotation,
+    RandomShear,
+    RandomTranslation,
+    RandomZoom,
+)
+from deepkit.layers.vision.colors import (
+    RandomBrightness,
+    RandomColorDegeneration,
+    RandomContrast,
+    RandomGrayscale,
+    RandomHue,
+    RandomInvert,
+    RandomPosterization,
+    RandomSaturation,
+    Solarization,
+)
+from deepkit.layers.vision.contrast import (
+    AutoContrast,
+    ContrastLimitedAdaptiveHistogramEqualization,
+    Equalization,
+)
+from deepkit.layers.vision.distortions import RandomElasticTransform, RandomPerspective
+from deepkit.layers.vision.filters import RandomGaussianBlur, RandomSharpness
+from deepkit.layers.vision.images import CenterCrop, Resizing
+from deepkit.layers.vision.mixing import CutMix, MixUp, Mosaic, RandomErasing
+from deepkit.layers.vision.pipeline import Pipeline
+from deepkit.layers.vision.policies import AugMix, RandAugment, RandomColorJitter
+from deepkit.layers.vision.rescaling import Rescaling
+from deepkit.names.missing import explain_missing_names
 
 __all__ = [
     "ELU",
@@ -155,6 +180,8 @@ __all__ = [
     "AdditiveAttention",
     "AlphaDropout",
     "Attention",
+    "AugMix",
+    "AutoContrast",
     "Average",
     "AveragePooling1D",
     "AveragePooling2D",
@@ -167,6 +194,7 @@ __all__ = [
     "CategoryEncoding",
     "CenterCrop",
     "Concatenate",
+    "ContrastLimitedAdaptiveHistogramEqualization",
     "Conv1D",
     "Conv1DTranspose",
     "Conv2D",
@@ -185,6 +213,7 @@ __all__ = [
     "Cropping1D",
     "Cropping2D",
     "Cropping3D",
+    "CutMix",
     "Dense",
     "DepthwiseConv1D",
     "DepthwiseConv2D",
@@ -193,6 +222,7 @@ __all__ = [
     "Dropout",
     "EinsumDense",
     "Embedding",
+    "Equalization",
     "Flatten",
     "GRUCell",
     "GaussianDropout",
@@ -212,6 +242,7 @@ __all__ = [
     "GroupNormalization",
     "GroupQueryAttention",
     "GroupedQueryAttention",
+    "HashedCrossing",
     "Hashing",
     "Identity",
     "Input",
@@ -231,20 +262,35 @@ __all__ = [
     "MaxPooling2D",
     "MaxPooling3D",
     "Maximum",
+    "MelSpectrogram",
     "Minimum",
+    "MixUp",
+    "Mosaic",
     "MultiHeadAttention",
     "Multiply",
     "Normalization",
     "PReLU",
     "Permute",
+    "Pipeline",
     "RMSNormalization",
+    "RandAugment",
     "RandomBrightness",
+    "RandomColorDegeneration",
+    "RandomColorJitter",
     "RandomContrast",
     "RandomCrop",
+    "RandomElasticTransform",
+    "RandomErasing",
     "RandomFlip",
+    "RandomGaussianBlur",
     "RandomGrayscale",
+    "RandomHue",
     "RandomInvert",
+    "RandomPerspective",
+    "RandomPosterization",
     "RandomRotation",
+    "RandomSaturation",
+    "RandomSharpness",
     "RandomShear",
     "RandomTranslation",
     "RandomZoom",
@@ -253,6 +299,8 @@ __all__ = [
     "Rescaling",
     "Reshape",
     "Resizing",
+    "ReversibleEmbedding",
+    "STFTSpectrogram",
     "SeparableConv1D",
     "SeparableConv2D",
     "SeparableConvolution1D",
@@ -261,6 +309,7 @@ __all__ = [
     "SimpleRNNCell",
     "Slice",
     "Softmax",
+    "Solarization",
     "SpatialDropout1D",
     "SpatialDropout2D",
     "SpatialDropout3D",
@@ -274,6 +323,7 @@ __all__ = [
     "UpSampling1D",
     "UpSampling2D",
     "UpSampling3D",
+    "Wrapper",
     "ZeroPadding1D",
     "ZeroPadding2D",
     "ZeroPadding3D",

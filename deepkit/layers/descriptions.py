@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
-from deepkit.core.config import serialize_keras_object
-from deepkit.core.registry import deserialize_keras_object
+from deepkit.configs.configurable import serialize_keras_object
+from deepkit.configs.registry import Config, CustomObjects, deserialize_keras_object
 from deepkit.layers.layer import Layer
 
 
-def serialize(layer: Layer) -> dict[str, Any]:
+def serialize(layer: Layer) -> Config:
     """Describe a layer's class and config, without its weights, in data that JSON can hold.
 
     >>> layers.serialize(layers.Dense(3))["config"]["units"]
@@ -19,7 +16,7 @@ def serialize(layer: Layer) -> dict[str, Any]:
     return serialize_keras_object(layer)
 
 
-def deserialize(config: dict[str, Any], custom_objects: Mapping[str, Any] | None = None) -> Layer:
+def deserialize(config: Config, custom_objects: CustomObjects = None) -> Layer:
     """Make the layer that `serialize` described, with new weights.
 
     >>> layers.deserialize({"class_name": "Dense", "config": {"units": 3}}).units

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from deepkit.core.dtypes import as_dtype
+from deepkit.core.operand import Operand
+from deepkit.core.watched import Watched
 
 
 @dataclass
-class InputSpec:
+class InputSpec(Watched, sealed=True):
     """Assign one to `layer.input_spec`, or a list for several inputs, to have inputs checked.
 
     `axes` maps an axis to the size that it must have. None in `shape` is any size.
@@ -25,7 +27,7 @@ class InputSpec:
     min_ndim: int | None = None
     axes: dict[int, int] | None = None
 
-    def _check(self, x: Any) -> None:
+    def _check(self, x: Operand) -> None:
         ndim = self.ndim if self.shape is None else len(self.shape)
         if ndim is not None and x.ndim != ndim:
             raise ValueError(f"Expected {ndim} axes, counting the batch axis, but got {x.ndim}.")
@@ -56,7 +58,7 @@ class ImageSpec(InputSpec):
         self.rank, self.first = rank, data_format == "channels_first"
         super().__init__(axes=None if channels is None else {1 if self.first else -1: channels})
 
-    def _check(self, x: Any) -> None:
+    def _check(self, x: Operand) -> None:
         if x.ndim != self.rank + 2:
             names, sizes = _AXES[self.rank], x.shape[1:]
             layout = ", ".join(["channels", *names] if self.first else [*names, "channels"])

@@ -1,68 +1,46 @@
-"""The layer: what happens between `layer(x)` and its `call` method."""
+"""The layer: a function of tensors that owns its weights. `calling` and `state` do its work."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import inspect
-import itertools
-from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
-from typing import Any
+import copy
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from deepkit import regularizers
+from deepkit.configs import policies
+from deepkit.configs.configurable import Configurable, unique_name
+from deepkit.configs.registry import LAYERS, Config, Identifier
 from deepkit.core import nest
-from deepkit.core.config import Configurable, is_built_in, unique_name
-from deepkit.core.dtypes import FLOAT, as_dtype, name_of_dtype
-from deepkit.core.errors import TracedValueError, reject_unknown, say_where, short_traceback
-from deepkit.core.graph import on_behalf_of
-from deepkit.core.levels import outside_levels
-from deepkit.core.missing import Absent
-from deepkit.core.phase import learning_phase, stated_phase
-from deepkit.core.registry import LAYERS
-from deepkit.core.settings import in_use
-from deepkit.core.symbolic import Call, KerasTensor, infer_result, placeholders
-from deepkit.core.tensor import Tensor, mask_of, masked
-from deepkit.core.variable import Substitution
-from deepkit.layers.state import LayerState
-from deepkit.ops.conversion import as_tensor
+from deepkit.core.aliases import Nest
+from deepkit.core.devices import checked_device, current_device
+from deepkit.core.dtypes import DTypeLike
+from deepkit.core.errors import Absent, reject_unknown
+from deepkit.core.tensor import Tensor, TensorLike, live, to_array, wrap
+from deepkit.core.variable import Substitution, Variable, commit, largest_of
+from deepkit.layers import calling, storage
+from deepkit.layers.calling import as_build
+from deepkit.layers.shapes import placeholders_for, shapes_of
+from deepkit.layers.state import (
+    STATE,
+    LayerState,
+    adopt,
+    all_layers,
+    held,
+    make_weight,
+    own_weights,
+    pass_on_to_weights,
+    set_trainable,
+    state_of,
+)
+from deepkit.metrics.metric import Metric
+from deepkit.ops.conversion import as_float
+from deepkit.random import SeedGenerator
+from deepkit.symbolic import Call, placeholders
 
-_passes = itertools.count(1)
-# While `summary` follows a subclassed model, each layer's outputs are noted here.
-witness: ContextVar[list[tuple[Layer, Any]] | None] = ContextVar("witness", default=None)
-_current_pass: ContextVar[int | None] = ContextVar("pass", default=None)
-
-
-@functools.cache
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return dict(list(inspect.signature(function).parameters.items())[1:])
-
-
-def shapes_of(inputs: Any) -> Any:
-    """Return the shape of a tensor, or a nest of shapes for a nest of tensors."""
-    return nest.map_leaves(lambda x: getattr(x, "shape", None), inputs)
-
-
-def placeholders_for(shapes: Any, dtype: Any = FLOAT) -> Any:
-    """The reverse of `shapes_of`."""
-    if isinstance(shapes, dict):
-        return {key: placeholders_for(shape, dtype) for key, shape in shapes.items()}
-    if any(isinstance(size, (list, tuple, dict)) for size in shapes or ()):
-        return [placeholders_for(shape, dtype) for shape in shapes]
-    return None if shapes is None else KerasTensor(shapes, as_dtype(dtype))
-
-
-def _as_build(build: Callable[..., None]) -> Callable[..., None]:
-    """Make a `build` method run outside any trace, and mark its layer as built."""
-
-    @functools.wraps(build)
-    def marking(self: Layer, *args: Any, **kwargs: Any) -> None:
-        with outside_levels():
-            build(self, *args, **kwargs)
-            self._build_shapes = dict(zip(_parameters(build), args, strict=False)) | kwargs
-            self._mark_built()
-
-    return marking
+_OUTSIDE_STEPS = """build build_from_config compute_output_shape compute_output_spec
+    get_build_config load_own_variables save_own_variables adapt reset_state reset_states"""
 
 
 class overridable:
@@ -71,25 +49,16 @@ class overridable:
     def __init__(self, compute: Callable[[Any], Any]) -> None:
         self.compute, self.__doc__ = compute, compute.__doc__
 
-    def __get__(self, layer: Any, owner: type | None = None) -> Any:
+    def __get__(self, layer: Layer, owner: type | None = None) -> Any:
         return self if layer is None else self.compute(layer)
 
 
-def _policy_dtype(dtype: Any) -> str:
-    name = dtype["config"]["name"] if isinstance(dtype, dict) else dtype
-    if isinstance(name, str) and (name.startswith("mixed_") or "_from_" in name):
-        raise NotImplementedError(
-            f"deepkit has no mixed precision or quantization yet, so `dtype={name!r}` can't work."
-        )
-    return name_of_dtype(name)
-
-
-class Layer(Configurable, LayerState):
+class Layer(Configurable, unwatched=_OUTSIDE_STEPS):
     """A function of tensors that owns its weights.
 
     A subclass makes its weights in `build`, which runs once the input's shape is known, and
     computes in `call`. If `call` takes `training` or `mask`, it is given them. Float inputs are
-    converted to the layer's `dtype`, unless `autocast=False`.
+    converted to the `compute_dtype` of its `DTypePolicy`, `dtype`, unless `autocast=False`.
 
     >>> class Gain(layers.Layer):
     ...     def build(self, input_shape):
@@ -102,74 +71,87 @@ class Layer(Configurable, LayerState):
 
     add_metric = Absent("Keep a `metrics.Mean` in an attribute, and update it in `call`.")
 
-    _registry = LAYERS
-    _unwatched = LayerState._unwatched | {
-        "_losses",
-        "_pass",
-        "_calls",
-        "_build_shapes",
-        "_example",
-        "built",
-    }
+    __registry__ = LAYERS
+    __not_weights__: ClassVar[tuple[str, ...]] = ()  # attributes whose variables aren't weights
+    __full_precision__ = False  # whether it rounds only its outputs to 16 bits, if any
 
+    dtype: str  # of the weights
     supports_masking = False  # whether the input's mask also fits the output
     input_spec: Any = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "build" in vars(cls):
-            cls.build = _as_build(vars(cls)["build"])  # type: ignore[method-assign]
+            cls.build = as_build(vars(cls)["build"])  # type: ignore[method-assign]
 
     def __init__(
         self,
         *,
-        activity_regularizer: Any = None,
+        activity_regularizer: Identifier = None,
         trainable: bool = True,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
         autocast: bool = True,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(bool(trainable))
-        self._declared_shape = _keras_2_input_shape(kwargs)
+        if isinstance(trainable, str):  # even "False" would count as true
+            raise ValueError(f"`trainable` must be True or False, but got {trainable!r}.")
+        state = vars(self)[STATE] = LayerState(bool(trainable))
+        state.declared_shape = storage.declared_shape(kwargs)
         reject_unknown(self, kwargs)
         if name is not None and (not isinstance(name, str) or "/" in name):
             raise ValueError(f"A layer's `name` must be text without a '/', but got {name!r}.")
         self.name = name or unique_name(type(self).__name__)
-        self.dtype, self.autocast = _policy_dtype(dtype), autocast
+        self.dtype_policy, self.autocast = dtype, autocast
         self.activity_regularizer = regularizers.get(activity_regularizer)
         self.built = False
-        self._build_shapes: dict[str, Any] | None = None
-        self._calls: list[Call] = []  # on placeholders
+
+    def __setattr__(self, name: str, value: object) -> None:
+        taken = getattr(type(self), name, None)
+        if isinstance(taken, property) and taken.fset is None:
+            raise AttributeError(
+                f"The name `{name}` is taken: every {type(self).__name__} works it out by itself. "
+                f"Choose another, such as `self.my_{name}`."
+            )
+        if isinstance(value, Variable) and STATE in vars(self):
+            adopt(self, value)
+        elif vars(self).get("built"):
+            pass_on_to_weights(self, name, value)
+        super().__setattr__(name, value)
 
     # What a subclass defines
 
-    @_as_build
-    def build(self, input_shape: Any) -> None:
+    @as_build
+    def build(self, input_shape: Nest) -> None:
         """Make the weights for inputs of this shape. Its first size, the batch's, may be None."""
 
-    def call(self, *args: Any, **kwargs: Any) -> Any:
+    def call(self, *args: Any, **kwargs: Any) -> Nest:
         """Compute the outputs."""
         raise NotImplementedError(f"{type(self).__name__} needs a `call(self, inputs)` method.")
 
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+    def compute_mask(self, inputs: Nest, previous_mask: Nest = None) -> Nest:
         """Return the output's mask, given the input's."""
         return previous_mask if self.supports_masking else None
 
-    def compute_output_shape(self, input_shape: Any, *more_shapes: Any) -> Any:
+    def compute_output_shape(self, input_shape: Nest, *more_shapes: Nest) -> Nest:
         """Return the output's shape. Override it only if `call` can't be traced."""
         args = tuple(placeholders_for(shape, self.dtype) for shape in (input_shape, *more_shapes))
-        self._prepare(args, {})
-        return shapes_of(self._placeholders(args, {}))
+        calling.prepare(self, args, {})
+        return shapes_of(calling.infer_outputs(self, args, {}))
+
+    # Calling
+
+    __call__ = calling.call
+    compute_output_spec = calling.output_spec
 
     def stateless_call(
         self,
-        trainable_variables: Sequence[Any],
-        non_trainable_variables: Sequence[Any],
+        trainable_variables: Sequence[TensorLike],
+        non_trainable_variables: Sequence[TensorLike],
         *args: Any,
         return_losses: bool = False,
         **kwargs: Any,
-    ) -> Any:
+    ) -> Nest:
         """Call the layer with these values in place of its variables, which stay as they are.
 
         Returns the outputs, the non-trainable variables' new values and, if asked, `losses`.
@@ -189,231 +171,247 @@ class Layer(Configurable, LayerState):
             results = self(*args, **kwargs), [state.value for state in states]
             return (*results, self.losses) if return_losses else results
 
-    def get_config(self) -> dict[str, Any]:
-        config = super().get_config()
-        for name, usual in (("autocast", True), ("activity_regularizer", None)):
-            if name in config and config[name] is usual:
-                del config[name]
-        return config
+    # Weights and losses
 
-    # Calling
+    def add_weight(self, *args: Any, **kwargs: Any) -> Variable:
+        """Make a weight: `add_weight(shape, initializer, dtype, trainable, name=...)`.
 
-    @short_traceback
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not args and (first := next(iter(_parameters(type(self).call)), None)) in kwargs:
-            args = (kwargs.pop(first),)
-        if "_own" not in self.__dict__:
-            self._held(Layer)  # this explains what is missing
-        try:
-            if placeholders((args, kwargs)):
-                return self._connect(args, kwargs)
-            with on_behalf_of(self.name):
-                return self._run(*args, **kwargs)
-        except Exception as error:
-            shapes = " and ".join(str(shape) for shape in map(shapes_of, args) if shape is not None)
-            inputs = f", on inputs of shape {shapes}" if shapes else ""
-            say_where(error, f"In layer {self.name!r} ({type(self).__name__}){inputs}")
-            raise
+        By default, floats start as "glorot_uniform" and others as zeros. It also takes a
+        `regularizer` and a `constraint`. As in Keras 2, the name may come first.
+        """
+        if args and isinstance(args[0], str):
+            return make_weight(self, *args[1:], name=args[0], **kwargs)
+        return make_weight(self, *args, **kwargs)
 
-    def _connect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Become a step of a functional model: return placeholders for the outputs."""
-        self._prepare(args, kwargs)
-        if type(self).compute_output_shape is Layer.compute_output_shape:
-            result = self._placeholders(args, kwargs)
-        else:
-            if not all(layer.built for layer in self._family()):
-                with contextlib.suppress(TracedValueError):  # then they wait for the first data
-                    self._placeholders(args, kwargs)
-            shapes = self._shapes_for(type(self).compute_output_shape, args, kwargs)
-            result = placeholders_for(self.compute_output_shape(*shapes), self.dtype)
-            self._with_masks(args[0], result)
-        self._calls.append(Call(self, args, kwargs, result))
-        return result
+    add_variable = add_weight
 
-    def _placeholders(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Return placeholders for the outputs, by following `call`, which also builds sublayers."""
-        return infer_result(self._run, args, kwargs)
+    @property
+    def trainable(self) -> bool:
+        """Whether training changes the weights. Setting it reaches all sublayers."""
+        return state_of(self).trainable
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
-        self._mark_used()
-        if args:
-            args = (self._converted(args[0], True), *map(self._converted, args[1:]))
-        kwargs = {name: self._converted(value) for name, value in kwargs.items()}
-        self._prepare(args, kwargs)
-        parameters = _parameters(type(self).call)
-        given = dict(zip(parameters, args, strict=False)) | kwargs
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        set_trainable(self, bool(trainable))
 
-        training = given.get("training")
-        if "training" not in parameters:
-            if "training" in kwargs and all(p.kind != p.VAR_KEYWORD for p in parameters.values()):
-                del kwargs["training"]
-        elif training is None and ("training" in kwargs or "training" not in given):
-            is_required = parameters["training"].default is inspect.Parameter.empty
-            if stated_phase() is not None or is_required:
-                kwargs["training"] = bool(stated_phase())
-        # `mask` belongs to the first input, and `value_mask` to the input called `value`.
-        for place, (name, value) in enumerate(given.items()):
-            for wanted in ("mask", f"{name}_mask") if place == 0 else (f"{name}_mask",):
-                if wanted in parameters and wanted not in list(parameters)[: len(args)]:
-                    explicit = kwargs.get(wanted)
-                    kwargs[wanted] = _masks_of(value) if explicit is None else explicit
+    @property
+    def weights(self) -> list[Variable]:
+        """The weights of this layer and then of its sublayers, in an order that freezing keeps."""
+        return list({w: None for layer in all_layers(self) for w in own_weights(layer)})
 
-        number = _current_pass.get() or next(_passes)
-        if number != self._pass:
-            self._pass, self._losses = number, []
-        token = _current_pass.set(number)
-        try:
-            with contextlib.nullcontext() if training is None else learning_phase(training):
-                outputs = self.call(*args, **kwargs)
-        finally:
-            _current_pass.reset(token)
-        if outputs is None:
-            raise TypeError("`call` returned None. Is a `return` missing?")
-        if (seen := witness.get()) is not None:
-            seen.append((self, outputs))
-        for output in nest.leaves(outputs) if self.activity_regularizer else ():
-            penalty = in_use(self.activity_regularizer)(output)
-            self.add_loss(penalty / max(len(output), 1) if output.ndim else penalty)
-        return self._with_masks(args[0], outputs, kwargs.get("mask")) if args else outputs
+    @property
+    def trainable_weights(self) -> list[Variable]:
+        """The weights that an optimizer should update."""
+        return [w for w in self.weights if w.trainable and self.trainable]
 
-    def _converted(self, value: Any, is_input: bool = False) -> Any:
-        """Turn arrays into tensors, and floats into the layer's dtype."""
+    @property
+    def non_trainable_weights(self) -> list[Variable]:
+        """The other weights: frozen ones, and running statistics."""
+        return [w for w in self.weights if not (w.trainable and self.trainable)]
 
-        def convert(x: Any) -> Any:
-            if not isinstance(x, Tensor):
-                if not (hasattr(x, "__array__") or is_input):
-                    return x
-                if isinstance(x, Layer):
-                    raise TypeError(
-                        f"The input is the layer {x.name!r}, not a tensor. A layer is first made "
-                        f"and then called, as in `{type(x).__name__}(...)(x)`."
-                    )
-                x = as_tensor(x)
-            if x.dtype.kind != "f" or x.dtype == self.dtype or not self.autocast:
-                return x
-            return masked(x.astype(self.dtype), mask_of(x)) if "float" in self.dtype else x
+    @property
+    def variables(self) -> list[Variable]:
+        """The weights, and the states of the random generators."""
+        seeds = [each.state for layer in all_layers(self) for each in held(layer, SeedGenerator)]
+        return list(dict.fromkeys(self.weights + seeds))
 
-        return nest.map_arrays(convert, value) if is_input else nest.map_leaves(convert, value)
+    @property
+    def trainable_variables(self) -> list[Variable]:
+        """The same as `trainable_weights`."""
+        return self.trainable_weights
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Check the inputs, and build the layer if this is the first time."""
-        if self.input_spec is not None:
-            specs, inputs = nest.leaves(self.input_spec), nest.leaves(args[0])
-            if len(specs) != len(inputs):
-                raise ValueError(
-                    f"Expected {len(specs)} input, but got {len(inputs)}. To combine tensors, use "
-                    "a merging layer such as Concatenate or Add."
-                )
-            is_boxed = isinstance(args[0], (list, tuple)) and specs[0] is self.input_spec
-            if is_boxed and is_built_in(type(self)):
-                raise ValueError(
-                    f"Expected a tensor, but got a {type(args[0]).__name__} that holds one. Take "
-                    "it out with `[0]`, or look for a stray comma."
-                )
-            for spec, x in zip(specs, inputs, strict=True):
-                if spec is not None and x is not None:
-                    spec._check(x)
+    @property
+    def non_trainable_variables(self) -> list[Variable]:
+        """The variables that no optimizer updates."""
+        trained = set(self.trainable_weights)
+        return [variable for variable in self.variables if variable not in trained]
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """The metrics among the attributes of this layer and its sublayers."""
+        return list({id(m): m for layer in all_layers(self) for m in held(layer, Metric)}.values())
+
+    @overridable
+    def metrics_variables(self) -> list[Variable]:
+        """The totals and counts of all metrics."""
+        return [variable for metric in self.metrics for variable in metric.variables]
+
+    @property
+    def device(self) -> str:
+        """Where the layer computes: beside its largest weight, or else on the current device."""
+        largest = largest_of(self.weights)
+        return current_device() if largest is None else largest.device
+
+    def to(self, device: str) -> Self:
+        """Move the weights and all other state to "cpu", "gpu" or "gpu:<number>". Return `self`.
+
+        >>> deepkit.Sequential([deepkit.Input((3,)), layers.Dense(2)]).to("cpu").device
+        'cpu'
+        """
+        device, family = checked_device(device), list(all_layers(self))
+        if not self.variables and not self.built and device != current_device():
+            raise ValueError(
+                f"{self.name!r} has no weights to move yet. Begin the model with `Input(shape)`, "
+                f"or build and train it inside `with deepkit.device({device!r}):`."
+            )
+        optimizers = [getattr(layer, "optimizer", None) for layer in family]
+        for owner in [self, *self.metrics, *optimizers]:
+            for variable in getattr(owner, "variables", ()):
+                variable.to(device)
+        return self
+
+    def count_params(self) -> int:
+        """Return the number of elements in all weights."""
         if not self.built:
-            self.build(*self._shapes_for(type(self).build, args, kwargs))
+            raise ValueError(
+                f"{self.name!r} has no weights yet, since it hasn't seen an input. Begin the model "
+                "with `Input(shape)`, or call it on data first."
+            )
+        return sum(weight.size for weight in self.weights)
 
-    def _mark_built(self) -> None:
-        """Note that the weights exist. A frozen layer freezes the sublayers that came since."""
-        self.built = True
-        for layer in () if self.trainable else self._sublayers():
-            if not layer._was_told:
-                layer.trainable = False
+    def get_weights(self) -> list[np.ndarray]:
+        """Return copies of the weights."""
+        return [np.asarray(weight.numpy()) for weight in self.weights]
 
-    def _shapes_for(self, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        """One parameter gets the first input's shape. Of several, `x_shape` gets that of `x`."""
-        names = list(_parameters(method))
-        if len(names) <= 1 or not all(name.endswith("_shape") for name in names):
-            return [shapes_of(args[0]) if args else None][: len(names)]
-        given = dict(zip(_parameters(type(self).call), args, strict=False)) | kwargs
-        return [shapes_of(given.get(name.removesuffix("_shape"))) for name in names]
+    def set_weights(self, weights: Sequence[TensorLike]) -> None:
+        """Replace all weights, given in the order of `get_weights`; or, on an error, none."""
+        own = self.weights
+        if len(own) != len(weights):
+            advice = "" if self.built else " It makes them when it first sees an input."
+            raise ValueError(
+                f"{self.name!r} has {len(own)} weights, but got {len(weights)}.{advice}"
+            )
+        new = {w: wrap(to_array(array, w.dtype)) for w, array in zip(own, weights, strict=True)}
+        for weight, tensor in new.items():
+            if tensor.shape != weight.shape:
+                raise ValueError(
+                    f"The weight {weight.path!r} has shape {weight.shape}, but got {tensor.shape}."
+                )
+        commit(new)
 
-    def _with_masks(self, inputs: Any, outputs: Any, mask: Any = None) -> Any:
-        masks = self.compute_mask(inputs, _masks_of(inputs) if mask is None else mask)
-        if masks is None:
-            return outputs
-        leaves, structure = nest.flatten(outputs)
-        for place, new in enumerate(nest.leaves(masks)[: len(leaves)]):
-            if isinstance(leaves[place], KerasTensor):
-                leaves[place]._mask = new
-            elif new is not None:
-                leaves[place] = masked(leaves[place], new)
-        return nest.unflatten(structure, leaves)
+    def add_loss(self, loss: TensorLike) -> None:
+        """Add a term to the training loss. Use it inside `call`; it lasts until the next call."""
+        if placeholders(loss):
+            raise TypeError(
+                "`add_loss` needs numbers, but got a placeholder. Use it inside a layer's `call`, "
+                "and make that layer a step of the model."
+            )
+        with calling.forward_pass() as current:
+            current.losses += (terms := [*map(as_float, nest.leaves(loss))])
+        state_of(self).losses += terms
+
+    @property
+    def losses(self) -> list[Tensor]:
+        """What `add_loss` was given in the latest call, and the regularizers' penalties."""
+        states, latest = map(state_of, all_layers(self)), state_of(self).last_pass
+        added = [live(loss) for each in states if each.last_pass >= latest for loss in each.losses]
+        penalties = [w.regularizer(w.value) for w in self.trainable_weights if w.regularizer]
+        return [loss for loss in added if loss._level.is_open] + penalties
 
     # In a functional model
 
-    def _call_at(self, index: int) -> Call:
-        if not self._calls:
-            raise AttributeError(
-                f"{self.name!r} isn't connected to an `Input`, so it has no defined input or "
-                "output. Begin the model with `Input(shape)`."
-            )
-        if not -len(self._calls) <= index < len(self._calls):
-            raise ValueError(f"{self.name!r} has {len(self._calls)} calls, so none is {index}.")
-        return self._calls[index]
-
-    def get_input_at(self, node_index: int) -> Any:
+    def get_input_at(self, node_index: int) -> Nest:
         """Return the placeholder that a shared layer got in this call. They count from 0."""
-        inputs = self._call_at(node_index).inputs
+        inputs = _call_at(self, node_index).inputs
         return inputs[0] if len(inputs) == 1 else inputs
 
-    def get_output_at(self, node_index: int) -> Any:
+    def get_output_at(self, node_index: int) -> Nest:
         """Return the placeholder that this call gave: -1 is the latest, also for an inner model."""
-        return self._call_at(node_index).result
+        return _call_at(self, node_index).result
 
     @property
-    def input(self) -> Any:
+    def input(self) -> Nest:
         """The placeholder that the layer was first called on."""
         return self.get_input_at(0)
 
     @property
-    def output(self) -> Any:
+    def output(self) -> Nest:
         """The placeholder that its first call gave. A new model can end there."""
         return self.get_output_at(0)
 
     @overridable
-    def input_shape(self) -> Any:
+    def input_shape(self) -> Nest:
         """The shape of `input`."""
         return shapes_of(self.input)
 
     @overridable
-    def output_shape(self) -> Any:
+    def output_shape(self) -> Nest:
         """The shape of `output`."""
         return shapes_of(self.output)
 
     @property
+    def dtype_policy(self) -> policies.DTypePolicy:
+        """The layer's two dtypes. Assigning a policy leaves the weights that exist as they are."""
+        mixed = state_of(self).mixed
+        return policies.DTypePolicy(f"mixed_{mixed}" if mixed else self.dtype)
+
+    @dtype_policy.setter
+    def dtype_policy(self, policy: Any) -> None:
+        chosen = policies.get(policy)
+        self.dtype = chosen.variable_dtype
+        state_of(self).mixed = None if chosen.compute_dtype == self.dtype else chosen.compute_dtype
+
+    @property
     def compute_dtype(self) -> str:
+        """The dtype of the computation, and as a rule of the outputs."""
+        return state_of(self).mixed or self.dtype
+
+    @property
+    def variable_dtype(self) -> str:
         """The same as `dtype`."""
         return self.dtype
-
-    variable_dtype = dtype_policy = compute_dtype
 
     @overridable
     def input_dtype(self) -> str:
         """The dtype of the data that the layer expects."""
         return self.dtype
 
+    # In files. A subclass may also define `save_assets(folder)` and `load_assets(folder)`.
+
+    def get_config(self) -> Config:
+        config = super().get_config()
+        if state_of(self).mixed and "dtype" in config:
+            config["dtype"] = self.dtype_policy.name
+        for name, usual in (("autocast", True), ("activity_regularizer", None)):
+            if name in config and config[name] is usual:
+                del config[name]
+        return config
+
+    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        """Put this layer's weights, without its sublayers', into a dict of arrays."""
+        for place, weight in enumerate(own_weights(self)):
+            store[str(place)] = np.asarray(weight.numpy())
+
+    def load_own_variables(self, store: Mapping[str, Any]) -> None:
+        """Take back what `save_own_variables` stored."""
+        storage.assign_stored(own_weights(self), store)
+
+    def get_build_config(self) -> Config | None:
+        """Return what `build_from_config` needs to make the weights: the inputs' shapes."""
+        return storage.build_config(self)
+
+    def build_from_config(self, config: Config) -> None:
+        """Make the weights, given what `get_build_config` returned."""
+        storage.build_from_config(self, config)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {STATE: copy.copy(state_of(self))}  # a copy is frozen by itself
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(storage.upgraded(attributes))
+
     def __repr__(self) -> str:
         state = vars(self)
         return f"<{type(self).__name__} name={state.get('name')}, built={state.get('built')}>"
 
 
-def _masks_of(inputs: Any) -> Any:
-    """Return the masks of a nest of tensors, or None if none of them has one."""
-    masks = nest.map_leaves(mask_of, inputs)
-    return masks if any(mask is not None for mask in nest.leaves(masks)) else None
-
-
-def _keras_2_input_shape(kwargs: dict[str, Any]) -> tuple[int | None, ...] | None:
-    """Take the arguments with which the first layer of a Sequential can stand in for an `Input`."""
-    shape, size = kwargs.pop("input_shape", None), kwargs.pop("input_dim", None)
-    whole = kwargs.pop("batch_input_shape", None)
-    if whole is not None:
-        return tuple(whole)
-    if shape is not None and not isinstance(shape, (tuple, list)):
-        raise ValueError(f"`input_shape` must be a tuple. Write ({shape},) for one axis.")
-    shape = shape if size is None else (size,)
-    return None if shape is None else (kwargs.pop("batch_size", None), *shape)
+def _call_at(layer: Layer, index: int) -> Call:
+    calls = state_of(layer).calls
+    if not calls:
+        raise AttributeError(
+            f"{layer.name!r} isn't connected to an `Input`, so it has no defined input or "
+            "output. Begin the model with `Input(shape)`."
+        )
+    if not -len(calls) <= index < len(calls):
+        raise ValueError(f"{layer.name!r} has {len(calls)} calls, so none is {index}.")
+    return calls[index]

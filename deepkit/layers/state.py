@@ -1,265 +1,246 @@
-"""What a layer owns: weights, sublayers and extra losses, found among its attributes."""
+"""What a layer owns: weights, sublayers and extra losses, found among its attributes.
+
+These are functions, and the books are kept in one object, so that every plain name on a `Layer`
+is free for those who subclass it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
-
-import numpy as np
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from deepkit import constraints, initializers, regularizers
-from deepkit.core import nest
-from deepkit.core.devices import checked_device, current_device
-from deepkit.core.dtypes import as_dtype
-from deepkit.core.errors import one_of, refuse_unbuilt
-from deepkit.core.settings import Settings, in_use
-from deepkit.core.symbolic import placeholders
-from deepkit.core.tensor import Tensor, TensorLike, live, to_array, wrap
-from deepkit.core.variable import Variable, commit
+from deepkit.configs.arguments import ShapeLike
+from deepkit.configs.configurable import is_built_in
+from deepkit.configs.registry import LAYERS, Identifier
+from deepkit.core.dtypes import DTypeLike, as_dtype, is_float
+from deepkit.core.errors import one_of, refuse_unbuilt, warn
+from deepkit.core.phase import owned_by
+from deepkit.core.tensor import Tensor
+from deepkit.core.variable import Variable
+from deepkit.core.watched import Watched, defaults, edits
 from deepkit.core.world import world
-from deepkit.layers.storage import LayerStorage, claim_room
-from deepkit.metrics.metric import Metric
-from deepkit.ops.conversion import as_float
-from deepkit.ops.creation import as_shape
-from deepkit.random import SeedGenerator
+from deepkit.ops.arrays.shapes import as_shape
+from deepkit.symbolic import Call, KerasTensor
+
+if TYPE_CHECKING:
+    from deepkit.layers.layer import Layer
+    from deepkit.layers.network import Network
+    from deepkit.models.model import Model
+
+STATE = "__deepkit__"  # the attribute that holds a layer's books
+_SCALARS = {type(None), bool, int, float, str}
+_HELPERS = {"regularizer": regularizers.get, "constraint": constraints.get}
 
 
-class LayerState(Settings, LayerStorage):
-    """The half of `Layer` that keeps the books. Attributes may be nests of lists and dicts."""
+class LayerState(Watched, sealed=True, unwatched="build_shapes calls example last_pass losses"):
+    """A layer's books. `network`, `line` and `start` are for models."""
 
-    _unwatched: ClassVar[frozenset[str]] = frozenset({"_made_with", "_assigned", "_was_told"})
-
-    name: str
-    dtype: str
-    built: bool
-    _was_told = False  # whether `trainable` was ever assigned, here or further up
+    is_model = False
+    mixed: str | None = None  # the dtype that it computes in, if that isn't its weights'
+    remat: Any = None  # the `RematScope` that it was made in
+    is_trainable_set = False  # whether `trainable` was ever assigned, here or further up
+    declared_shape: tuple[int | None, ...] | None = None  # by Keras 2's `input_shape`
+    build_shapes: dict[str, Any] | None = None
+    example: Any = None  # placeholders for a subclass's first arguments, for `summary` to follow
+    network: Network | None = None
+    line: tuple[Layer, ...] | None = None  # the layers of a Sequential
+    start: KerasTensor | None = None  # its `Input`, if it was given one
 
     def __init__(self, trainable: bool) -> None:
-        self._trainable = trainable
-        self._own: dict[Variable, None] = {}  # in the order of creation
-        self._losses: list[Tensor] = []
-        self._pass = 0  # the number of the outermost call that this layer last took part in
+        self.trainable = trainable
+        if defaults.remat_scopes:
+            self.remat = defaults.remat_scopes[-1]
+        self.weights: dict[Variable, str | None] = {}  # as made, with their options' prefixes
+        self.calls: list[Call] = []  # on placeholders
+        self.losses: list[Tensor] = []
+        self.last_pass = 0  # the number of the forward pass that the layer last took part in
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Variable) and "_own" in self.__dict__:
-            self._adopt(value)
-        taken = getattr(type(self), name, None)
-        if isinstance(taken, property) and taken.fset is None:
-            raise AttributeError(
-                f"The name `{name}` is taken: every {type(self).__name__} works it out by itself. "
-                f"Choose another, such as `self.my_{name}`."
-            )
-        super().__setattr__(name, value)
 
-    def _adopt(self, variable: Variable) -> None:
-        if variable not in self._own:
-            self._own[variable] = None
-            variable.trainable = variable.trainable and self._trainable
+def state_of(layer: Layer) -> LayerState:
+    try:
+        return layer.__dict__[STATE]
+    except KeyError:
+        raise RuntimeError(
+            f"{type(layer).__name__}.__init__ must begin with `super().__init__(**kwargs)`."
+        ) from None
 
-    def _held(self, kind: type) -> list[Any]:
-        """Return the objects of this class among the attributes, each once."""
-        if "_own" not in self.__dict__:
-            raise RuntimeError(
-                f"{type(self).__name__}.__init__ must begin with `super().__init__(**kwargs)`."
-            )
-        values = [value for name, value in vars(self).items() if name not in self._unwatched]
-        return list({id(x): x for x in nest.leaves(values) if isinstance(x, kind)}.values())
 
-    def _sublayers(self) -> list[Any]:
-        return self._held(LayerState)
+def is_layer(thing: object) -> TypeGuard[Layer]:
+    return getattr(type(thing), "__registry__", None) is LAYERS
 
-    def _family(self) -> Iterator[Any]:
-        """Yield this layer and all below it, parents first, each once."""
-        seen, waiting = set(), [self]
-        while waiting:
-            layer = waiting.pop()
-            if id(layer) not in seen:
-                seen.add(id(layer))
-                yield layer
-                waiting += reversed(layer._sublayers())
 
-    def _own_weights(self) -> list[Variable]:
-        """This layer's weights without its sublayers': those that can be trained come first."""
-        for variable in self._held(Variable):
-            self._adopt(variable)
-        return sorted(self._own, key=lambda variable: not variable._freezes)
+def is_model(thing: object) -> TypeGuard[Model]:
+    return is_layer(thing) and state_of(thing).is_model
 
-    def add_weight(self, *args: Any, **kwargs: Any) -> Variable:
-        """Make a weight: `add_weight(shape, initializer, dtype, trainable, name=...)`.
 
-        By default, floats start as "glorot_uniform" and others as zeros. It also takes a
-        `regularizer` and a `constraint`. As in Keras 2, the name may come first.
-        """
-        if args and isinstance(args[0], str):
-            return self._add_weight(*args[1:], name=args[0], **kwargs)
-        return self._add_weight(*args, **kwargs)
+def takes_ids(layer: Layer) -> bool:
+    """Say whether a layer, or one inside it, keeps its inputs' dtype, as lookups and tables do."""
+    return any(not each.autocast and not is_model(each) for each in all_layers(layer))
 
-    def _add_weight(
-        self,
-        shape: Any = None,
-        initializer: Any = None,
-        dtype: Any = None,
-        trainable: bool = True,
-        autocast: bool = True,  # weights are never cast, as there is no mixed precision
-        regularizer: Any = None,
-        constraint: Any = None,
-        *,
-        aggregation: str | None = "none",
-        overwrite_with_gradient: bool = False,
-        layout: Any = None,
-        name: str | None = None,
-    ) -> Variable:
-        refuse_unbuilt("quantization", overwrite_with_gradient=overwrite_with_gradient)
-        refuse_unbuilt("sharded weights", layout=layout)
-        # These say how to merge what several processes assign. For one process they all agree.
-        one_of("aggregation", aggregation, (None, "none", "mean", "sum", "only_first_replica"))
-        if aggregation != "none" and world().size > 1:
-            refuse_unbuilt("merging of the processes' assignments", aggregation=aggregation)
-        name = name or f"variable_{len(self._own)}"
-        if isinstance(shape, (tuple, list)) and None in shape:
-            raise ValueError(
-                f"The weight {name!r} would have shape {tuple(shape)}, which isn't fully known. "
-                "Give `Input` a size for that axis, or use global pooling in place of Flatten."
-            )
-        dtype = as_dtype(dtype or self.dtype)
-        if initializer is None:
-            initializer = "glorot_uniform" if dtype.kind == "f" else "zeros"
-        shape = () if shape is None else as_shape(shape)
-        claim_room(name, shape)
-        weight = Variable(initializers.get(initializer), shape, dtype, trainable, name=name)
-        weight.path = f"{self.name}/{name}"
-        weight.regularizer, weight.constraint = (
-            regularizers.get(regularizer),
-            constraints.get(constraint),
+
+def network_of(thing: object) -> Network | None:
+    """Return the graph of a functional model, or of a Sequential that knows its input."""
+    return state_of(thing).network if is_layer(thing) else None
+
+
+def is_sequential(thing: object) -> bool:
+    return is_layer(thing) and state_of(thing).line is not None
+
+
+def is_functional(thing: object) -> bool:
+    return network_of(thing) is not None and not is_sequential(thing)
+
+
+def held(layer: Layer, kind: type | Callable[[object], bool]) -> list[Any]:
+    """Return the objects of a kind in the attributes and their lists and dicts, each once."""
+    state_of(layer)
+    found = []
+    for name, value in vars(layer).items():
+        if type(value) not in _SCALARS and name not in layer.__not_weights__:
+            found += _contents(value, set()) if isinstance(value, (list, tuple, dict)) else [value]
+    wanted = (
+        (x for x in found if isinstance(x, kind)) if isinstance(kind, type) else filter(kind, found)
+    )
+    return list({id(x): x for x in wanted}.values())
+
+
+def _contents(container: Any, seen: set[int]) -> list[Any]:
+    """Return the leaves of a nest, which may hold itself."""
+    seen.add(id(container))
+    found = []
+    for each in container.values() if isinstance(container, dict) else container:
+        if not isinstance(each, (list, tuple, dict)):
+            found.append(each)
+        elif id(each) not in seen:
+            found += _contents(each, seen)
+    return found
+
+
+def sublayers(layer: Layer) -> list[Layer]:
+    """Return the layers directly inside this one."""
+    state = state_of(layer)
+    inner = state.line if state.line is not None else state.network.layers if state.network else ()
+    return list({id(each): each for each in (*inner, *held(layer, is_layer))}.values())
+
+
+def all_layers(layer: Layer) -> Iterator[Layer]:
+    """Yield this layer and all below it, parents first, each once."""
+    seen, waiting = set(), [layer]
+    while waiting:
+        layer = waiting.pop()
+        if id(layer) not in seen:
+            seen.add(id(layer))
+            yield layer
+            waiting += reversed(sublayers(layer))
+
+
+def is_all_built(layer: Layer) -> bool:
+    return all(each.built for each in all_layers(layer))
+
+
+def mark_built(layer: Layer) -> None:
+    """Note that the weights exist. A frozen layer freezes the sublayers that came since."""
+    layer.built = True
+    for each in () if layer.trainable else sublayers(layer):
+        if not state_of(each).is_trainable_set:
+            each.trainable = False
+
+
+# Weights
+
+
+def adopt(layer: Layer, variable: Variable) -> None:
+    state = state_of(layer)
+    if variable not in state.weights:
+        state.weights[variable] = None
+        variable.trainable = variable.trainable and state.trainable
+        edits.count += 1
+
+
+def own_weights(layer: Layer) -> list[Variable]:
+    """Return a layer's weights without its sublayers': those that can be trained come first."""
+    for variable in held(layer, Variable):
+        adopt(layer, variable)
+    return sorted(state_of(layer).weights, key=lambda variable: not variable._freezes)
+
+
+def set_trainable(layer: Layer, trainable: bool) -> None:
+    for each in all_layers(layer):
+        weights, state = own_weights(each), state_of(each)
+        state.trainable, state.is_trainable_set = trainable, True
+        for weight in weights:
+            if weight._freezes:
+                weight.trainable = trainable
+
+
+def make_weight(
+    layer: Layer,
+    shape: ShapeLike | None = None,
+    initializer: Identifier = None,
+    dtype: DTypeLike = None,
+    trainable: bool = True,
+    autocast: bool = True,
+    regularizer: Identifier = None,
+    constraint: Identifier = None,
+    *,
+    aggregation: str | None = "none",
+    overwrite_with_gradient: bool = False,
+    layout: Any = None,
+    name: str | None = None,
+) -> Variable:
+    refuse_unbuilt("quantization", overwrite_with_gradient=overwrite_with_gradient)
+    refuse_unbuilt("sharded weights", layout=layout)
+    # These say how to merge what several processes assign. For one process they all agree.
+    one_of("aggregation", aggregation, (None, "none", "mean", "sum", "only_first_replica"))
+    if aggregation != "none" and world().size > 1:
+        refuse_unbuilt("merging of the processes' assignments", aggregation=aggregation)
+    name = name or f"variable_{len(state_of(layer).weights)}"
+    if isinstance(shape, (tuple, list)) and None in shape:
+        raise ValueError(
+            f"The weight {name!r} would have shape {tuple(shape)}, which isn't fully known. "
+            "Give `Input` a size for that axis, or use global pooling in place of Flatten."
         )
-        self._adopt(weight)
-        return weight
+    dtype = as_dtype(dtype or layer.dtype)
+    if initializer is None:
+        initializer = "glorot_uniform" if is_float(dtype) else "zeros"
+    shape = () if shape is None else as_shape(shape)
+    with owned_by(layer):
+        start = initializers.get(initializer)
+        weight = Variable(start, shape, dtype, trainable, autocast, name=name)
+    weight.regularizer, weight.constraint = (
+        regularizers.get(regularizer),
+        constraints.get(constraint),
+    )
+    adopt(layer, weight)
+    return weight
 
-    def _add_named_weight(self, name: str, shape: Any, prefix: str | None = None) -> Variable:
-        """Make the weight that attributes such as `kernel_initializer` describe."""
-        roles = ("initializer", "regularizer", "constraint")
-        helpers: Any = {role: getattr(self, f"{prefix or name}_{role}", None) for role in roles}
-        return self.add_weight(shape, name=name, **helpers)
 
-    @property
-    def trainable(self) -> bool:
-        """Whether training changes the weights. Setting it reaches all sublayers."""
-        return self._trainable
+def add_named_weight(
+    layer: Layer, name: str, shape: ShapeLike, prefix: str | None = None
+) -> Variable:
+    """Make the weight that attributes such as `kernel_initializer` describe."""
+    prefix = prefix or name
+    options = {
+        role: getattr(layer, f"{prefix}_{role}", None) for role in ("initializer", *_HELPERS)
+    }
+    weight = layer.add_weight(shape, name=name, **options)
+    state_of(layer).weights[weight] = prefix
+    return weight
 
-    @trainable.setter
-    def trainable(self, trainable: bool) -> None:
-        for layer in self._family():
-            weights = layer._own_weights()
-            layer._trainable, layer._was_told = bool(trainable), True
-            for weight in weights:
-                if weight._freezes:
-                    weight.trainable = bool(trainable)
 
-    @property
-    def weights(self) -> list[Variable]:
-        """The weights of this layer and then of its sublayers, in an order that freezing keeps."""
-        return list({w: None for layer in self._family() for w in in_use(layer)._own_weights()})
-
-    @property
-    def trainable_weights(self) -> list[Variable]:
-        """The weights that an optimizer should update."""
-        return [w for w in self.weights if in_use(w).trainable and self._trainable]
-
-    @property
-    def non_trainable_weights(self) -> list[Variable]:
-        """The other weights: frozen ones, and running statistics."""
-        return [w for w in self.weights if not (w.trainable and self._trainable)]
-
-    @property
-    def variables(self) -> list[Variable]:
-        """The weights, and the states of the random generators."""
-        seeds = [each.state for layer in self._family() for each in layer._held(SeedGenerator)]
-        return list(dict.fromkeys(self.weights + seeds))
-
-    @property
-    def trainable_variables(self) -> list[Variable]:
-        """The same as `trainable_weights`."""
-        return self.trainable_weights
-
-    @property
-    def non_trainable_variables(self) -> list[Variable]:
-        """The variables that no optimizer updates."""
-        trained = set(self.trainable_weights)
-        return [variable for variable in self.variables if variable not in trained]
-
-    @property
-    def metrics(self) -> list[Metric]:
-        """The metrics among the attributes of this layer and its sublayers."""
-        return list({id(m): m for layer in self._family() for m in layer._held(Metric)}.values())
-
-    @property
-    def device(self) -> str:
-        """Where the layer computes: beside its largest weight, or else on the current device."""
-        largest = max(self.weights, key=lambda w: (w._freezes, w.size), default=None)
-        return current_device() if largest is None else largest.device
-
-    def to(self, device: str) -> Self:
-        """Move the weights and all other state to "cpu", "gpu" or "gpu:<number>". Return `self`.
-
-        >>> deepkit.Sequential([deepkit.Input((3,)), layers.Dense(2)]).to("cpu").device
-        'cpu'
-        """
-        device, family = checked_device(device), list(self._family())
-        if not self.variables and not self.built and device != current_device():
-            raise ValueError(
-                f"{self.name!r} has no weights to move yet. Begin the model with `Input(shape)`, "
-                f"or build and train it inside `with deepkit.device({device!r}):`."
-            )
-        optimizers = [getattr(layer, "optimizer", None) for layer in family]
-        for owner in [self, *self.metrics, *optimizers]:
-            for variable in getattr(owner, "variables", ()):
-                variable.to(device)
-        return self
-
-    def count_params(self) -> int:
-        """Return the number of elements in all weights."""
-        if not self.built:
-            raise ValueError(
-                f"{self.name!r} has no weights yet, since it hasn't seen an input. Begin the model "
-                "with `Input(shape)`, or call it on data first."
-            )
-        return sum(weight.size for weight in self.weights)
-
-    def get_weights(self) -> list[np.ndarray]:
-        """Return copies of the weights."""
-        return [np.asarray(weight.numpy()) for weight in self.weights]
-
-    def set_weights(self, weights: Sequence[TensorLike]) -> None:
-        """Replace all weights, given in the order of `get_weights`; or, on an error, none."""
-        own = self.weights
-        if len(own) != len(weights):
-            advice = "" if self.built else " It makes them when it first sees an input."
-            raise ValueError(
-                f"{self.name!r} has {len(own)} weights, but got {len(weights)}.{advice}"
-            )
-        new = {w: wrap(to_array(array, w.dtype)) for w, array in zip(own, weights, strict=True)}
-        for weight, tensor in new.items():
-            if tensor.shape != weight.shape:
-                raise ValueError(
-                    f"The weight {weight.path!r} has shape {weight.shape}, but got {tensor.shape}."
-                )
-        commit(new)
-
-    def add_loss(self, loss: TensorLike) -> None:
-        """Add a term to the training loss. Use it inside `call`; it lasts until the next call."""
-        if placeholders(loss):
-            raise TypeError(
-                "`add_loss` needs numbers, but got a placeholder. Use it inside a layer's `call`, "
-                "and make that layer a step of the model."
-            )
-        self._losses.extend(map(as_float, nest.leaves(loss)))
-
-    @property
-    def losses(self) -> list[Tensor]:
-        """What `add_loss` was given in the latest call, and the regularizers' penalties."""
-        layers = [layer for layer in self._family() if layer._pass >= self._pass]
-        added = [live(loss) for layer in layers for loss in layer._losses]
-        penalties = [
-            in_use(w.regularizer)(w.value) for w in self.trainable_weights if w.regularizer
-        ]
-        return [loss for loss in added if loss._level.is_open] + penalties
+def pass_on_to_weights(layer: Layer, name: str, value: object) -> None:
+    """Let a regularizer or constraint that is assigned after building reach its weights."""
+    prefix, _, role = name.rpartition("_")
+    if role not in _HELPERS or name == "activity_regularizer" or not hasattr(layer, name):
+        return
+    family = [each for each in all_layers(layer) if is_built_in(each.call) or each is layer]
+    weights = [w for each in family for w, its in state_of(each).weights.items() if its == prefix]
+    for weight in weights:
+        setattr(weight, role, _HELPERS[role](value))
+    users = [w for w in state_of(layer).weights if getattr(w, role) is getattr(layer, name)]
+    if not weights and users and getattr(layer, name) not in (None, value):
+        warn(
+            f"{layer.name!r} has made its weights already, so a new `{name}` doesn't reach them. "
+            f"Assign to the weight's own `{role}` instead."
+        )

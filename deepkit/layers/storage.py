@@ -1,38 +1,31 @@
-"""The hooks through which a layer takes part in saving and loading. They have Keras' names."""
+"""A layer's side of saving and loading, with the older spellings that files and pickles hold."""
 
 from __future__ import annotations
 
-import contextlib
 import inspect
-import math
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from deepkit.core.config import as_plain
+from deepkit.configs.registry import Config
+from deepkit.core.aliases import Nest
 from deepkit.core.variable import Variable
+from deepkit.layers.state import STATE, LayerState, state_of
 
-_room: ContextVar[list[int] | None] = ContextVar("room", default=None)
+if TYPE_CHECKING:
+    from deepkit.layers.layer import Layer
 
-
-@contextlib.contextmanager
-def room_for(elements: int) -> Iterator[None]:
-    """Limit the weights made in a block, so that a small file can't ask for all the memory."""
-    token = _room.set([elements])
-    try:
-        yield
-    finally:
-        _room.reset(token)
-
-
-def claim_room(name: str, shape: tuple[int, ...]) -> None:
-    """Count a weight that is about to be made against the limit, if there is one."""
-    if room := _room.get():
-        room[0] -= math.prod(shape)
-        if room[0] < 0:
-            raise ValueError(f"The weight {name!r} of shape {shape} is more than the file holds.")
+# In 0.1.0, a layer kept its books in these attributes.
+_ONCE_ATTRIBUTES = {
+    "_build_shapes": "build_shapes",
+    "_calls": "calls",
+    "_declared_shape": "declared_shape",
+    "_losses": "losses",
+    "_own": "weights",
+    "_trainable": "trainable",
+    "_was_told": "is_trainable_set",
+}
 
 
 def assign_stored(variables: Sequence[Variable], store: Mapping[str, Any]) -> None:
@@ -50,7 +43,7 @@ def assign_stored(variables: Sequence[Variable], store: Mapping[str, Any]) -> No
         variable.assign(np.asarray(stored))
 
 
-def _as_shapes(value: Any) -> Any:
+def _as_shapes(value: Nest) -> Nest:
     """JSON has made lists of the tuples."""
     if isinstance(value, dict):
         return {key: _as_shapes(each) for key, each in value.items()}
@@ -60,49 +53,47 @@ def _as_shapes(value: Any) -> Any:
     return value
 
 
-class LayerStorage:
-    """The part of `Layer` that files need. A subclass may also define `save_assets(folder)` and
-    `load_assets(folder)`, for state that isn't arrays."""
+def build_config(layer: Layer) -> Config | None:
+    if (shapes := state_of(layer).build_shapes) is None:
+        return None
+    return (
+        {"input_shape": next(iter(shapes.values()))}
+        if len(shapes) == 1
+        else {"shapes_dict": shapes}
+    )
 
-    _build_shapes: dict[str, Any] | None
 
-    if TYPE_CHECKING:
+def build_from_config(layer: Layer, config: Config) -> None:
+    if "input_shape" in config:
+        layer.build(_as_shapes(config["input_shape"]))
+    elif "shapes_dict" in config:
+        shapes = _as_shapes(config["shapes_dict"])
+        if shapes.keys() <= inspect.signature(layer.build).parameters.keys():
+            layer.build(**shapes)
+        else:  # Keras notes the shapes of all of `call`'s arguments
+            layer.build(next(iter(shapes.values())))
+            state_of(layer).build_shapes = shapes
 
-        def _own_weights(self) -> list[Variable]: ...
 
-        build: Any
+def upgraded(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes of a pickled layer as this release keeps them."""
+    if STATE in attributes:
+        return attributes
+    state, attributes = LayerState(True), {**attributes}
+    attributes.pop("_pass", None)
+    for old, new in _ONCE_ATTRIBUTES.items():
+        setattr(state, new, attributes.pop(old, getattr(state, new)))
+    state.weights = {w: getattr(w, "name", "").partition("_")[0] for w in state.weights}
+    return {STATE: state, **attributes}
 
-    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
-        """Put this layer's weights, without its sublayers', into a dict of arrays."""
-        for place, weight in enumerate(self._own_weights()):
-            store[str(place)] = np.asarray(weight.numpy())
 
-    def load_own_variables(self, store: Mapping[str, Any]) -> None:
-        """Take back what `save_own_variables` stored."""
-        assign_stored(self._own_weights(), store)
-
-    def get_build_config(self) -> dict[str, Any] | None:
-        """Return what `build_from_config` needs to make the weights: the inputs' shapes."""
-        if self._build_shapes is None:
-            return None
-        shapes = list(self._build_shapes.values())
-        return (
-            {"input_shape": shapes[0]} if len(shapes) == 1 else {"shapes_dict": self._build_shapes}
-        )
-
-    def build_from_config(self, config: dict[str, Any]) -> None:
-        """Make the weights, given what `get_build_config` returned."""
-        if "input_shape" in config:
-            self.build(_as_shapes(config["input_shape"]))
-        elif "shapes_dict" in config:
-            shapes = _as_shapes(config["shapes_dict"])
-            if shapes.keys() <= inspect.signature(self.build).parameters.keys():
-                self.build(**shapes)
-            else:  # Keras notes the shapes of all of `call`'s arguments
-                self.build(next(iter(shapes.values())))
-                self._build_shapes = shapes
-
-    def _saved_extras(self) -> dict[str, Any]:
-        """Return what the layer's description holds besides its config."""
-        config = self.get_build_config()
-        return {"build_config": as_plain(config, exactly=True)} if config else {}
+def declared_shape(kwargs: dict[str, Any]) -> tuple[int | None, ...] | None:
+    """Take the arguments with which the first layer of a Sequential can stand in for an `Input`."""
+    shape, size = kwargs.pop("input_shape", None), kwargs.pop("input_dim", None)
+    whole = kwargs.pop("batch_input_shape", None)
+    if whole is not None:
+        return tuple(whole)
+    if shape is not None and not isinstance(shape, (tuple, list)):
+        raise ValueError(f"`input_shape` must be a tuple. Write ({shape},) for one axis.")
+    shape = shape if size is None else (size,)
+    return None if shape is None else (kwargs.pop("batch_size", None), *shape)

@@ -1,7 +1,6 @@
 """What training minimizes. A function gives a value for each sample; a class also reduces them."""
 
-from deepkit.core.config import serialize
-from deepkit.core.missing import explain_missing_names
+from deepkit.configs.configurable import serialize
 from deepkit.losses.alignment import CTC, ctc
 from deepkit.losses.crossentropy import (
     BinaryCrossentropy,
@@ -59,6 +58,7 @@ from deepkit.losses.regression import (
     mean_squared_logarithmic_error,
     poisson,
 )
+from deepkit.names.missing import explain_missing_names
 
 # Keras 2's spellings
 mae = MAE = mean_absolute_error

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from deepkit import ops
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.losses.loss import REGISTRY, _FunctionLoss
-from deepkit.ops.conversion import as_float, as_tensor
+from deepkit.losses.loss import REGISTRY, FunctionLoss
+from deepkit.losses.targets import as_predictions
+from deepkit.ops.conversion import as_tensor
 
 
 @REGISTRY.register()
@@ -19,7 +19,7 @@ def ctc(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     >>> deepkit.losses.ctc([[1, 0]], [[[0.0, 0.0], [0.0, 0.0]]])
     Tensor([0.287682])
     """
-    labels, logits = as_tensor(y_true).astype("int32"), as_float(y_pred)
+    labels, logits = as_tensor(y_true).astype("int32"), as_predictions(y_pred)
     if (labels.ndim, logits.ndim) != (2, 3):
         raise ValueError(
             "ctc needs labels (samples, length) and logits (samples, steps, classes), but got the "
@@ -29,7 +29,7 @@ def ctc(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     return ops.ctc_loss(labels, logits, lengths, ops.full(lengths.shape, logits.shape[1], "int32"))
 
 
-class CTC(_FunctionLoss):
+class CTC(FunctionLoss):
     """`ctc`, reduced over the batch.
 
     >>> deepkit.losses.CTC()([[1, 0]], [[[0.0, 0.0], [0.0, 0.0]]])
@@ -37,6 +37,9 @@ class CTC(_FunctionLoss):
     """
 
     def __init__(
-        self, reduction: str | None = "sum_over_batch_size", name: str = "ctc", dtype: Any = None
+        self,
+        reduction: str | None = "sum_over_batch_size",
+        name: str = "ctc",
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(ctc, reduction, name, dtype)

@@ -6,21 +6,30 @@ share of each target evenly onto all classes.
 
 from __future__ import annotations
 
-from typing import Any
-
 from deepkit import ops
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.errors import warn
 from deepkit.core.tensor import Tensor, TensorLike, masked
-from deepkit.losses.loss import REGISTRY, _FunctionLoss, same_rank
-from deepkit.ops.conversion import as_float, as_tensor
-from deepkit.ops.crossentropy import log_probabilities, sparse_labels
+from deepkit.losses.loss import REGISTRY, FunctionLoss
+from deepkit.losses.targets import aligned, as_predictions
+from deepkit.ops.conversion import as_tensor
+from deepkit.ops.neural.crossentropy import log_probabilities, sparse_labels
 
 
 def smoothed(y_true: Tensor, label_smoothing: float, classes: int) -> Tensor:
     """Move that share of each target evenly onto all classes."""
     share = number("label_smoothing", label_smoothing, 0, 1)
     return y_true * (1 - share) + share / classes if share else y_true
+
+
+def warn_of_one_class(name: str, y_pred: Tensor, axis: int) -> None:
+    if y_pred.shape[axis] == 1:
+        warn(
+            f"{name} got predictions for one class only, so it is always 0. Use "
+            f"{name.replace('categorical', 'binary')!r} after a sigmoid, or give the last layer a "
+            "unit for each class."
+        )
 
 
 def counted_labels(
@@ -47,8 +56,7 @@ def binary_crossentropy(
     >>> deepkit.losses.binary_crossentropy([[1.0]], [[0.5]])
     Tensor([0.693147])
     """
-    y_pred = as_float(y_pred)
-    y_true, y_pred = same_rank(as_tensor(y_true, y_pred.dtype), y_pred)
+    y_true, y_pred = aligned(y_true, y_pred)
     each = ops.binary_crossentropy(smoothed(y_true, label_smoothing, 2), y_pred, from_logits)
     return ops.mean(each, axis) if each.ndim else each
 
@@ -66,12 +74,8 @@ def categorical_crossentropy(
     >>> deepkit.losses.categorical_crossentropy([[0.0, 1.0]], [[0.5, 0.5]])
     Tensor([0.693147])
     """
-    y_pred = as_float(y_pred)
-    if y_pred.shape[axis] == 1:
-        warn(
-            "categorical_crossentropy got predictions for one class only, so it is always 0. Use "
-            "'binary_crossentropy' after a sigmoid, or give the last layer a unit for each class."
-        )
+    y_pred = as_predictions(y_pred)
+    warn_of_one_class("categorical_crossentropy", y_pred, axis)
     y_true = smoothed(as_tensor(y_true, y_pred.dtype), label_smoothing, y_pred.shape[axis])
     return ops.categorical_crossentropy(y_true, y_pred, from_logits, axis)
 
@@ -92,7 +96,7 @@ def sparse_categorical_crossentropy(
     >>> deepkit.losses.sparse_categorical_crossentropy([1], [[0.5, 0.5]])
     Tensor([0.693147])
     """
-    y_pred = as_float(y_pred)
+    y_pred = as_predictions(y_pred)
     labels, counts = counted_labels(y_true, y_pred, axis, ignore_class)
     values = ops.sparse_categorical_crossentropy(labels, y_pred, from_logits, axis)
     if share := number("label_smoothing", label_smoothing, 0, 1):
@@ -101,7 +105,7 @@ def sparse_categorical_crossentropy(
     return values if counts is None else masked(ops.where(counts, values, 0), counts)
 
 
-class BinaryCrossentropy(_FunctionLoss):
+class BinaryCrossentropy(FunctionLoss):
     """`binary_crossentropy`, reduced over the batch.
 
     >>> deepkit.losses.BinaryCrossentropy(from_logits=True)([1.0], [0.0])
@@ -115,13 +119,13 @@ class BinaryCrossentropy(_FunctionLoss):
         axis: int = -1,
         reduction: str | None = "sum_over_batch_size",
         name: str = "binary_crossentropy",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         options = {"from_logits": from_logits, "label_smoothing": label_smoothing, "axis": axis}
         super().__init__(binary_crossentropy, reduction, name, dtype, **options)
 
 
-class CategoricalCrossentropy(_FunctionLoss):
+class CategoricalCrossentropy(FunctionLoss):
     """`categorical_crossentropy`, reduced over the batch.
 
     >>> deepkit.losses.CategoricalCrossentropy()([[0.0, 1.0]], [[0.5, 0.5]])
@@ -135,13 +139,13 @@ class CategoricalCrossentropy(_FunctionLoss):
         axis: int = -1,
         reduction: str | None = "sum_over_batch_size",
         name: str = "categorical_crossentropy",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         options = {"from_logits": from_logits, "label_smoothing": label_smoothing, "axis": axis}
         super().__init__(categorical_crossentropy, reduction, name, dtype, **options)
 
 
-class SparseCategoricalCrossentropy(_FunctionLoss):
+class SparseCategoricalCrossentropy(FunctionLoss):
     """`sparse_categorical_crossentropy`, reduced over the batch.
 
     >>> deepkit.losses.SparseCategoricalCrossentropy()([1], [[0.5, 0.5]])
@@ -156,7 +160,7 @@ class SparseCategoricalCrossentropy(_FunctionLoss):
         axis: int = -1,
         label_smoothing: float = 0.0,
         name: str = "sparse_categorical_crossentropy",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(
             sparse_categorical_crossentropy,

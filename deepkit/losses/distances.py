@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from deepkit import ops
-from deepkit.core.dtypes import EPSILON
+from deepkit.configs.arguments import Axes
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.losses.loss import REGISTRY, _FunctionLoss, paired
+from deepkit.core.watched import defaults
+from deepkit.losses.loss import REGISTRY, FunctionLoss
+from deepkit.losses.targets import paired
 
 
-def unit_vectors(x: TensorLike, axis: Any) -> Tensor:
+def unit_vectors(x: TensorLike, axis: Axes) -> Tensor:
     """Scale the vectors along `axis` to length 1. Those of length 0 stay as they are."""
-    return x * ops.rsqrt(ops.maximum(ops.sum(ops.square(x), axis, keepdims=True), EPSILON**2))
+    return x * ops.rsqrt(
+        ops.maximum(ops.sum(ops.square(x), axis, keepdims=True), defaults.epsilon**2)
+    )
 
 
 @REGISTRY.register()
@@ -56,11 +59,11 @@ def kl_divergence(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     >>> round(deepkit.losses.kl_divergence([0.0, 1.0], [0.5, 0.5]), 4)
     0.6931
     """
-    y_true, y_pred = (ops.clip(y, EPSILON, 1) for y in paired(y_true, y_pred))
+    y_true, y_pred = (ops.clip(y, defaults.epsilon, 1) for y in paired(y_true, y_pred))
     return ops.sum(y_true * ops.log(y_true / y_pred), -1)
 
 
-class L1Norm(_FunctionLoss):
+class L1Norm(FunctionLoss):
     """`l1_norm`, reduced over the batch.
 
     >>> deepkit.losses.L1Norm()([[0.0, 0.0]], [[3.0, 4.0]])
@@ -71,12 +74,12 @@ class L1Norm(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "l1_norm",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(l1_norm, reduction, name, dtype)
 
 
-class L2Norm(_FunctionLoss):
+class L2Norm(FunctionLoss):
     """`l2_norm`, reduced over the batch.
 
     >>> deepkit.losses.L2Norm()([[0.0, 0.0]], [[3.0, 4.0]])
@@ -87,12 +90,12 @@ class L2Norm(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "l2_norm",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(l2_norm, reduction, name, dtype)
 
 
-class CosineSimilarity(_FunctionLoss):
+class CosineSimilarity(FunctionLoss):
     """`cosine_similarity`, reduced over the batch.
 
     >>> deepkit.losses.CosineSimilarity()([[0.0, 1.0]], [[3.0, 4.0]])
@@ -104,12 +107,12 @@ class CosineSimilarity(_FunctionLoss):
         axis: int = -1,
         reduction: str | None = "sum_over_batch_size",
         name: str = "cosine_similarity",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(cosine_similarity, reduction, name, dtype, axis=axis)
 
 
-class KLDivergence(_FunctionLoss):
+class KLDivergence(FunctionLoss):
     """`kl_divergence`, reduced over the batch.
 
     >>> deepkit.losses.KLDivergence()([[0.5, 0.5]], [[0.5, 0.5]])
@@ -120,6 +123,6 @@ class KLDivergence(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "kl_divergence",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(kl_divergence, reduction, name, dtype)

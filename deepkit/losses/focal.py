@@ -9,19 +9,21 @@ from __future__ import annotations
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import axis_of, number
-from deepkit.core.dtypes import EPSILON
+from deepkit.configs.arguments import axis_of, number
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.tensor import Tensor, TensorLike, masked
-from deepkit.losses.crossentropy import counted_labels, smoothed
-from deepkit.losses.loss import REGISTRY, _FunctionLoss, matched, same_rank
-from deepkit.ops.conversion import as_float, as_tensor
-from deepkit.ops.creation import positions
-from deepkit.ops.crossentropy import checked_labels, log_probabilities, sparse_labels
+from deepkit.core.watched import defaults
+from deepkit.losses.crossentropy import counted_labels, smoothed, warn_of_one_class
+from deepkit.losses.loss import REGISTRY, FunctionLoss
+from deepkit.losses.targets import aligned, as_predictions, matched
+from deepkit.ops.arrays.creation import positions
+from deepkit.ops.conversion import as_tensor
+from deepkit.ops.neural.crossentropy import checked_labels, log_probabilities, sparse_labels
 
 
 def _focus(miss: Tensor, gamma: float) -> Tensor:
     """Return `miss ** gamma`, whose slope must stay finite where a prediction is perfect."""
-    return ops.maximum(miss, EPSILON) ** number("gamma", gamma)
+    return ops.maximum(miss, defaults.epsilon) ** number("gamma", gamma)
 
 
 def _class_weights(alpha: Any, y_pred: Tensor, axis: int) -> Tensor:
@@ -55,8 +57,7 @@ def binary_focal_crossentropy(
     >>> deepkit.losses.binary_focal_crossentropy([[1.0]], [[0.5]])
     Tensor([0.173287])
     """
-    y_pred = as_float(y_pred)
-    y_true, y_pred = same_rank(as_tensor(y_true, y_pred.dtype), y_pred)
+    y_true, y_pred = aligned(y_true, y_pred)
     y_true = smoothed(y_true, label_smoothing, 2)
     each = ops.binary_crossentropy(y_true, y_pred, from_logits)
     chance = ops.sigmoid(y_pred) if from_logits else y_pred
@@ -82,6 +83,7 @@ def categorical_focal_crossentropy(
     Tensor([0.173287])
     """
     y_true, y_pred = matched(y_true, y_pred, "categorical_focal_crossentropy")
+    warn_of_one_class("categorical_focal_crossentropy", y_pred, axis)
     y_true = smoothed(y_true, label_smoothing, y_pred.shape[axis])
     logs = ops.where(y_true == 0, 0, log_probabilities(y_pred, from_logits, axis))
     weights = _class_weights(alpha, y_pred, axis) * _focus(-ops.expm1(logs), gamma)
@@ -109,7 +111,7 @@ def sparse_categorical_focal_crossentropy(
     >>> deepkit.losses.sparse_categorical_focal_crossentropy([1], [[0.5, 0.5]], alpha=1.0)
     Tensor([0.173287])
     """
-    y_pred = as_float(y_pred)
+    y_pred = as_predictions(y_pred)
     labels, counts = counted_labels(y_true, y_pred, axis, ignore_class)
     targets = _one_hot(labels, y_pred, axis)
     values = categorical_focal_crossentropy(targets, y_pred, alpha, gamma, from_logits, axis=axis)
@@ -130,13 +132,15 @@ def categorical_generalized_cross_entropy(
     """
     if not 0 < number("q", q) < 1:
         raise ValueError(f"`q` must be above 0 and below 1, but got {q!r}.")
-    y_pred = as_float(y_pred)
+    y_pred = as_predictions(y_pred)
     chosen = _one_hot(sparse_labels(y_true, y_pred, -1), y_pred, -1)
     chance = ops.sum(ops.where(chosen, y_pred, 0), -1)
-    return (1 - ops.maximum(chance, EPSILON**4) ** q) / q  # at 0, the slope would be infinite
+    return (
+        1 - ops.maximum(chance, defaults.epsilon**4) ** q
+    ) / q  # at 0, the slope would be infinite
 
 
-class BinaryFocalCrossentropy(_FunctionLoss):
+class BinaryFocalCrossentropy(FunctionLoss):
     """`binary_focal_crossentropy`, reduced over the batch.
 
     >>> deepkit.losses.BinaryFocalCrossentropy()([1.0], [0.5])
@@ -153,7 +157,7 @@ class BinaryFocalCrossentropy(_FunctionLoss):
         axis: int = -1,
         reduction: str | None = "sum_over_batch_size",
         name: str = "binary_focal_crossentropy",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(
             binary_focal_crossentropy,
@@ -169,7 +173,7 @@ class BinaryFocalCrossentropy(_FunctionLoss):
         )
 
 
-class CategoricalFocalCrossentropy(_FunctionLoss):
+class CategoricalFocalCrossentropy(FunctionLoss):
     """`categorical_focal_crossentropy`, reduced over the batch.
 
     >>> deepkit.losses.CategoricalFocalCrossentropy(alpha=1.0)([[0, 1]], [[0.5, 0.5]])
@@ -185,7 +189,7 @@ class CategoricalFocalCrossentropy(_FunctionLoss):
         axis: int = -1,
         reduction: str | None = "sum_over_batch_size",
         name: str = "categorical_focal_crossentropy",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(
             categorical_focal_crossentropy,
@@ -200,7 +204,7 @@ class CategoricalFocalCrossentropy(_FunctionLoss):
         )
 
 
-class SparseCategoricalFocalCrossentropy(_FunctionLoss):
+class SparseCategoricalFocalCrossentropy(FunctionLoss):
     """`sparse_categorical_focal_crossentropy`, reduced over the batch.
 
     >>> deepkit.losses.SparseCategoricalFocalCrossentropy(alpha=1.0)([1], [[0.5, 0.5]])
@@ -216,7 +220,7 @@ class SparseCategoricalFocalCrossentropy(_FunctionLoss):
         axis: int = -1,
         reduction: str | None = "sum_over_batch_size",
         name: str = "sparse_categorical_focal_crossentropy",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(
             sparse_categorical_focal_crossentropy,
@@ -231,7 +235,7 @@ class SparseCategoricalFocalCrossentropy(_FunctionLoss):
         )
 
 
-class CategoricalGeneralizedCrossEntropy(_FunctionLoss):
+class CategoricalGeneralizedCrossEntropy(FunctionLoss):
     """`categorical_generalized_cross_entropy`, reduced over the batch.
 
     >>> deepkit.losses.CategoricalGeneralizedCrossEntropy()([1], [[0.75, 0.25]])
@@ -243,6 +247,6 @@ class CategoricalGeneralizedCrossEntropy(_FunctionLoss):
         q: float = 0.5,
         reduction: str | None = "sum_over_batch_size",
         name: str = "categorical_generalized_cross_entropy",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(categorical_generalized_cross_entropy, reduction, name, dtype, q=q)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from deepkit import ops
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.tensor import Tensor, TensorLike, masked
-from deepkit.losses.loss import REGISTRY, _FunctionLoss, matched, paired
+from deepkit.losses.loss import REGISTRY, FunctionLoss
 from deepkit.losses.regression import mean_of_last_axis
-from deepkit.ops.conversion import as_float, as_tensor
+from deepkit.losses.targets import as_predictions, matched, paired
+from deepkit.ops.conversion import as_tensor
 
 
 def _shortfall(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
@@ -69,9 +70,9 @@ def circle(
     >>> deepkit.losses.circle([0, 0, 1], [[1.0, 0.0], [0.0, 1.0], [1.0, 0.0]], gamma=1).shape
     (3,)
     """
-    y_pred, labels = as_float(y_pred), ops.cast(y_true, "int32").reshape(-1)
+    y_pred, labels = as_predictions(y_pred), ops.cast(y_true, "int64").reshape(-1)
     others = y_pred if ref_embeddings is None else as_tensor(ref_embeddings, y_pred.dtype)
-    their_labels = labels if ref_labels is None else ops.cast(ref_labels, "int32").reshape(-1)
+    their_labels = labels if ref_labels is None else ops.cast(ref_labels, "int64").reshape(-1)
     if y_pred.ndim != 2 or (len(labels), len(their_labels)) != (len(y_pred), len(others)):
         raise ValueError(
             "circle needs embeddings of shape (n, d) and one label for each, but got "
@@ -88,7 +89,7 @@ def circle(
     return masked(values, values > 0)
 
 
-class Hinge(_FunctionLoss):
+class Hinge(FunctionLoss):
     """`hinge`, reduced over the batch.
 
     >>> deepkit.losses.Hinge()([1, 0], [2.0, 2.0])
@@ -99,12 +100,12 @@ class Hinge(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "hinge",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(hinge, reduction, name, dtype)
 
 
-class SquaredHinge(_FunctionLoss):
+class SquaredHinge(FunctionLoss):
     """`squared_hinge`, reduced over the batch.
 
     >>> deepkit.losses.SquaredHinge()([1, 0], [2.0, 2.0])
@@ -115,12 +116,12 @@ class SquaredHinge(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "squared_hinge",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(squared_hinge, reduction, name, dtype)
 
 
-class CategoricalHinge(_FunctionLoss):
+class CategoricalHinge(FunctionLoss):
     """`categorical_hinge`, reduced over the batch.
 
     >>> deepkit.losses.CategoricalHinge()([[0, 1, 0]], [[1.0, 2.5, 2.0]])
@@ -131,12 +132,12 @@ class CategoricalHinge(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "categorical_hinge",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(categorical_hinge, reduction, name, dtype)
 
 
-class Circle(_FunctionLoss):
+class Circle(FunctionLoss):
     """`circle`, reduced over the batch.
 
     >>> deepkit.losses.Circle()([0, 1], [[1.0, 0.0], [0.0, 1.0]])
@@ -150,7 +151,7 @@ class Circle(_FunctionLoss):
         remove_diagonal: bool = True,
         reduction: str | None = "sum_over_batch_size",
         name: str = "circle",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(
             circle,

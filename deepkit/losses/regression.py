@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import number
-from deepkit.core.dtypes import EPSILON
+from deepkit.configs.arguments import number
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.losses.loss import REGISTRY, _FunctionLoss, paired
+from deepkit.core.watched import defaults
+from deepkit.losses.loss import REGISTRY, FunctionLoss
+from deepkit.losses.targets import paired
 
 
 def mean_of_last_axis(values: Tensor) -> Tensor:
@@ -46,7 +47,9 @@ def mean_absolute_percentage_error(y_true: TensorLike, y_pred: TensorLike) -> Te
     Tensor([25.])
     """
     y_true, y_pred = paired(y_true, y_pred)
-    return 100 * mean_of_last_axis(ops.abs(y_true - y_pred) / ops.maximum(ops.abs(y_true), EPSILON))
+    return 100 * mean_of_last_axis(
+        ops.abs(y_true - y_pred) / ops.maximum(ops.abs(y_true), defaults.epsilon)
+    )
 
 
 @REGISTRY.register("msle", "MSLE")
@@ -56,7 +59,7 @@ def mean_squared_logarithmic_error(y_true: TensorLike, y_pred: TensorLike) -> Te
     >>> deepkit.losses.mean_squared_logarithmic_error([[1.0]], [[3.0]])
     Tensor([0.480453])
     """
-    y_true, y_pred = (ops.log1p(ops.maximum(y, EPSILON)) for y in paired(y_true, y_pred))
+    y_true, y_pred = (ops.log1p(ops.maximum(y, defaults.epsilon)) for y in paired(y_true, y_pred))
     return mean_of_last_axis(ops.square(y_true - y_pred))
 
 
@@ -93,10 +96,10 @@ def poisson(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     Tensor([2.])
     """
     y_true, y_pred = paired(y_true, y_pred)
-    return mean_of_last_axis(y_pred - y_true * ops.log(y_pred + EPSILON))
+    return mean_of_last_axis(y_pred - y_true * ops.log(y_pred + defaults.epsilon))
 
 
-class MeanSquaredError(_FunctionLoss):
+class MeanSquaredError(FunctionLoss):
     """`mean_squared_error`, reduced over the batch.
 
     >>> deepkit.losses.MeanSquaredError()([0.0, 0.0], [1.0, 3.0])
@@ -107,12 +110,12 @@ class MeanSquaredError(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "mean_squared_error",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(mean_squared_error, reduction, name, dtype)
 
 
-class MeanAbsoluteError(_FunctionLoss):
+class MeanAbsoluteError(FunctionLoss):
     """`mean_absolute_error`, reduced over the batch.
 
     >>> deepkit.losses.MeanAbsoluteError()([0.0, 0.0], [1.0, 3.0])
@@ -123,12 +126,12 @@ class MeanAbsoluteError(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "mean_absolute_error",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(mean_absolute_error, reduction, name, dtype)
 
 
-class MeanAbsolutePercentageError(_FunctionLoss):
+class MeanAbsolutePercentageError(FunctionLoss):
     """`mean_absolute_percentage_error`, reduced over the batch.
 
     >>> deepkit.losses.MeanAbsolutePercentageError()([4.0], [3.0])
@@ -139,12 +142,12 @@ class MeanAbsolutePercentageError(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "mean_absolute_percentage_error",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(mean_absolute_percentage_error, reduction, name, dtype)
 
 
-class MeanSquaredLogarithmicError(_FunctionLoss):
+class MeanSquaredLogarithmicError(FunctionLoss):
     """`mean_squared_logarithmic_error`, reduced over the batch.
 
     >>> deepkit.losses.MeanSquaredLogarithmicError()([1.0], [3.0])
@@ -155,12 +158,12 @@ class MeanSquaredLogarithmicError(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "mean_squared_logarithmic_error",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(mean_squared_logarithmic_error, reduction, name, dtype)
 
 
-class Huber(_FunctionLoss):
+class Huber(FunctionLoss):
     """`huber`, reduced over the batch.
 
     >>> deepkit.losses.Huber()([0.0, 0.0], [1.0, 3.0])
@@ -172,12 +175,12 @@ class Huber(_FunctionLoss):
         delta: float = 1.0,
         reduction: str | None = "sum_over_batch_size",
         name: str = "huber_loss",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(huber, reduction, name, dtype, delta=delta)
 
 
-class LogCosh(_FunctionLoss):
+class LogCosh(FunctionLoss):
     """`log_cosh`, reduced over the batch.
 
     >>> deepkit.losses.LogCosh()([0.0], [1.0])
@@ -188,12 +191,12 @@ class LogCosh(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "log_cosh",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(log_cosh, reduction, name, dtype)
 
 
-class Poisson(_FunctionLoss):
+class Poisson(FunctionLoss):
     """`poisson`, reduced over the batch.
 
     >>> deepkit.losses.Poisson()([0.0], [2.0])
@@ -204,6 +207,6 @@ class Poisson(_FunctionLoss):
         self,
         reduction: str | None = "sum_over_batch_size",
         name: str = "poisson",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(poisson, reduction, name, dtype)

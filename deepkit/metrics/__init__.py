@@ -1,7 +1,6 @@
 """What training reports. A function measures one batch; a class keeps a total over many."""
 
-from deepkit.core.config import serialize
-from deepkit.core.missing import explain_missing_names
+from deepkit.configs.configurable import serialize
 from deepkit.losses import (
     KLD,
     MAE,
@@ -87,6 +86,7 @@ from deepkit.metrics.regression import (
     concordance_correlation,
     pearson_correlation,
 )
+from deepkit.names.missing import explain_missing_names
 
 __all__ = [
     "AUC",

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
+from deepkit.core.dtypes import DTypeLike, is_float
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.losses.loss import matched, paired
+from deepkit.losses.targets import as_predictions, matched, paired, side_by_side
 from deepkit.metrics.metric import REGISTRY, MeanMetricWrapper
-from deepkit.ops.conversion import as_float, as_tensor
-from deepkit.ops.creation import positions
-from deepkit.ops.crossentropy import sparse_labels
+from deepkit.ops.arrays.creation import positions
+from deepkit.ops.conversion import as_tensor
+from deepkit.ops.neural.crossentropy import sparse_labels
 
 
 def _accuracy(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
-    return ops.equal(*paired(y_true, y_pred)).astype("float32")
+    y_true, y_pred = as_tensor(y_true), as_tensor(y_pred)
+    are_ids = not (is_float(y_true.dtype) or is_float(y_pred.dtype))  # as floats, ids would merge
+    if not are_ids and y_pred.dtype.kind in "iu":
+        y_pred = y_pred.astype("float64")
+    return ops.equal(*(side_by_side if are_ids else paired)(y_true, y_pred)).astype("float32")
 
 
 @REGISTRY.register()
@@ -83,7 +87,8 @@ def sparse_top_k_categorical_accuracy(
     labels = sparse_labels(y_true, y_pred, -1)[..., None]
     if from_sorted_ids:
         return ops.max((y_pred[..., :k] == labels).astype("float32"), -1)
-    y_pred, classes = as_float(y_pred), positions(y_pred.shape[-1], y_pred.ndim - 1, y_pred.ndim)
+    y_pred = as_predictions(y_pred)
+    classes = positions(y_pred.shape[-1], y_pred.ndim - 1, y_pred.ndim)
     right = ops.max(ops.where(classes == labels, y_pred, -math.inf), -1)
     rivals = ops.sum((y_pred > right[..., None]).astype("int32"), -1)
     return ((rivals < k) & (right > -math.inf)).astype("float32")  # NaN is no hit
@@ -98,9 +103,9 @@ class Accuracy(MeanMetricWrapper):
     Tensor(0.5)
     """
 
-    _best = "max"
+    __best_is__ = "max"
 
-    def __init__(self, name: str = "accuracy", dtype: Any = None) -> None:
+    def __init__(self, name: str = "accuracy", dtype: DTypeLike = None) -> None:
         super().__init__(_accuracy, name, dtype)
 
 
@@ -112,7 +117,7 @@ class BinaryAccuracy(MeanMetricWrapper):
     """
 
     def __init__(
-        self, name: str = "binary_accuracy", dtype: Any = None, threshold: float = 0.5
+        self, name: str = "binary_accuracy", dtype: DTypeLike = None, threshold: float = 0.5
     ) -> None:
         super().__init__(binary_accuracy, name, dtype, threshold=threshold)
 
@@ -124,7 +129,7 @@ class CategoricalAccuracy(MeanMetricWrapper):
     Tensor(1.)
     """
 
-    def __init__(self, name: str = "categorical_accuracy", dtype: Any = None) -> None:
+    def __init__(self, name: str = "categorical_accuracy", dtype: DTypeLike = None) -> None:
         super().__init__(categorical_accuracy, name, dtype)
 
 
@@ -135,7 +140,7 @@ class SparseCategoricalAccuracy(MeanMetricWrapper):
     Tensor(1.)
     """
 
-    def __init__(self, name: str = "sparse_categorical_accuracy", dtype: Any = None) -> None:
+    def __init__(self, name: str = "sparse_categorical_accuracy", dtype: DTypeLike = None) -> None:
         super().__init__(sparse_categorical_accuracy, name, dtype)
 
 
@@ -147,7 +152,7 @@ class TopKCategoricalAccuracy(MeanMetricWrapper):
     """
 
     def __init__(
-        self, k: int = 5, name: str = "top_k_categorical_accuracy", dtype: Any = None
+        self, k: int = 5, name: str = "top_k_categorical_accuracy", dtype: DTypeLike = None
     ) -> None:
         super().__init__(top_k_categorical_accuracy, name, dtype, k=integer("k", k))
 
@@ -163,7 +168,7 @@ class SparseTopKCategoricalAccuracy(MeanMetricWrapper):
         self,
         k: int = 5,
         name: str = "sparse_top_k_categorical_accuracy",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
         from_sorted_ids: bool = False,
     ) -> None:
         options = {"k": integer("k", k), "from_sorted_ids": from_sorted_ids}

@@ -13,13 +13,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deepkit import ops
-from deepkit.core.arguments import integer, number
+from deepkit.configs.arguments import integer, number
+from deepkit.configs.registry import Config
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.tensor import Shape, Tensor, TensorLike
 from deepkit.core.variable import Variable
-from deepkit.losses.loss import matched
+from deepkit.losses.targets import matched
 from deepkit.metrics.metric import Metric, element_weights
-from deepkit.ops.creation import positions
-from deepkit.ops.indexing import scatter_add
+from deepkit.ops.arrays.creation import positions
+from deepkit.ops.arrays.indexing import scatter_add
 
 FOUR_COUNTS = ("true_positives", "false_positives", "true_negatives", "false_negatives")
 
@@ -65,10 +67,10 @@ def checked_thresholds(thresholds: Any) -> list[float]:
     return values
 
 
-class _Confusion(Metric):
+class Confusion(Metric, abstract=True):
     """Keeps those of the four counts that `_kept` names, for each of its `thresholds`."""
 
-    _best: str | None = "max"
+    __best_is__: str | None = "max"
     _kept: ClassVar[tuple[str, ...]] = FOUR_COUNTS
     top_k: int | None = None
     class_id: int | None = None
@@ -77,7 +79,7 @@ class _Confusion(Metric):
     true_negatives: Variable
     false_negatives: Variable
 
-    def __init__(self, thresholds: list[float], name: str | None, dtype: Any) -> None:
+    def __init__(self, thresholds: list[float], name: str | None, dtype: DTypeLike) -> None:
         super().__init__(dtype, name)
         self.thresholds = thresholds
         self._asked_for: Any = None  # the argument `thresholds`, as it was given
@@ -90,7 +92,6 @@ class _Confusion(Metric):
     def update_state(
         self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
     ) -> None:
-        self._mark_used()
         targets, scores = matched(y_true, y_pred, type(self).__name__)
         weights = element_weights(scores, y_pred, sample_weight, self.dtype)
         if self.top_k is not None:
@@ -124,7 +125,7 @@ class _Confusion(Metric):
     def _specificity(self) -> Tensor:
         return ops.divide_no_nan(self.true_negatives, self.true_negatives + self.false_positives)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         config = super().get_config()
         return config | {"thresholds": self._asked_for} if "thresholds" in config else config
 
@@ -133,12 +134,12 @@ def _one_or_all(values: Tensor) -> Tensor:
     return values[0] if len(values) == 1 else values
 
 
-class _Count(_Confusion):
+class _Count(Confusion):
     def __init__(
         self,
         thresholds: float | Sequence[float] | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(checked_thresholds(0.5 if thresholds is None else thresholds), name, dtype)
         self._asked_for = np.asarray(thresholds).tolist()
@@ -166,7 +167,7 @@ class FalsePositives(_Count):
     Tensor(1.)
     """
 
-    _kept, _best = ("false_positives",), "min"
+    _kept, __best_is__ = ("false_positives",), "min"
 
 
 class TrueNegatives(_Count):
@@ -186,17 +187,17 @@ class FalseNegatives(_Count):
     Tensor(1.)
     """
 
-    _kept, _best = ("false_negatives",), "min"
+    _kept, __best_is__ = ("false_negatives",), "min"
 
 
-class _Share(_Confusion):
+class _Share(Confusion):
     def __init__(
         self,
         thresholds: float | Sequence[float] | None = None,
         top_k: int | None = None,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         default = [0.5] if top_k is None else [-math.inf]
         super().__init__(

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from deepkit import ops
-from deepkit.core.arguments import integer, number
-from deepkit.core.dtypes import EPSILON
+from deepkit.configs.arguments import integer, number
+from deepkit.configs.registry import Config
+from deepkit.core.budget import afford
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.errors import one_of
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.metrics.confusion import _Confusion, checked_thresholds
+from deepkit.core.watched import defaults
+from deepkit.metrics.confusion import Confusion, checked_thresholds
 
 
-class AUC(_Confusion):
+def _evenly_spaced(count: int) -> list[float]:
+    afford(count, f"A list of {count:,} thresholds", 128)
+    return np.linspace(0, 1, count).tolist()
+
+
+class AUC(Confusion):
     """The area under the ROC curve: the chance that a random yes scores above a random no.
 
     The curve is sampled at `num_thresholds` even steps from 0 to 1, or at `thresholds`, so raw
@@ -33,7 +40,7 @@ class AUC(_Confusion):
         curve: str = "ROC",
         summation_method: str = "interpolation",
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
         thresholds: Sequence[float] | None = None,
         multi_label: bool = False,
         num_labels: int | None = None,
@@ -41,10 +48,10 @@ class AUC(_Confusion):
         from_logits: bool = False,
     ) -> None:
         if thresholds is None:
-            inner = np.linspace(0, 1, integer("num_thresholds", num_thresholds, 2))[1:-1].tolist()
+            inner = _evenly_spaced(integer("num_thresholds", num_thresholds, 2))[1:-1]
         else:
             inner = sorted(checked_thresholds(thresholds))
-        super().__init__([-EPSILON, *inner, 1 + EPSILON], name, dtype)
+        super().__init__([-defaults.epsilon, *inner, 1 + defaults.epsilon], name, dtype)
         self._asked_for, self.num_thresholds = None if thresholds is None else inner, len(inner) + 2
         self.curve = one_of("curve", str(curve).upper(), ("ROC", "PR", "PRGAIN"))
         methods = ("interpolation", "minoring", "majoring")
@@ -122,17 +129,17 @@ class AUC(_Confusion):
         shares = ops.array(self.label_weights, areas.dtype)
         return ops.divide_no_nan(ops.sum(areas * shares), ops.sum(shares))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         config = super().get_config()
         return {key: x for key, x in config.items() if key != "thresholds" or x is not None}
 
 
-class _BestPoint(_Confusion):
+class _BestPoint(Confusion):
     def __init__(
-        self, num_thresholds: int, class_id: int | None, name: str | None, dtype: Any
+        self, num_thresholds: int, class_id: int | None, name: str | None, dtype: DTypeLike
     ) -> None:
         count = integer("num_thresholds", num_thresholds)
-        super().__init__(np.linspace(0, 1, count).tolist() if count > 1 else [0.5], name, dtype)
+        super().__init__(_evenly_spaced(count) if count > 1 else [0.5], name, dtype)
         self.num_thresholds, self.class_id = count, class_id
         self._build()
 
@@ -150,7 +157,7 @@ class PrecisionAtRecall(_BestPoint):
         num_thresholds: int = 200,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(num_thresholds, class_id, name, dtype)
         self.recall = number("recall", recall, 0, 1)
@@ -172,7 +179,7 @@ class RecallAtPrecision(_BestPoint):
         num_thresholds: int = 200,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(num_thresholds, class_id, name, dtype)
         self.precision = number("precision", precision, 0, 1)
@@ -194,7 +201,7 @@ class SensitivityAtSpecificity(_BestPoint):
         num_thresholds: int = 200,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(num_thresholds, class_id, name, dtype)
         self.specificity = number("specificity", specificity, 0, 1)
@@ -216,7 +223,7 @@ class SpecificityAtSensitivity(_BestPoint):
         num_thresholds: int = 200,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(num_thresholds, class_id, name, dtype)
         self.sensitivity = number("sensitivity", sensitivity, 0, 1)

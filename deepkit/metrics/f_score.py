@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from deepkit import ops
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.errors import one_of, warn
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.losses.loss import matched
+from deepkit.losses.targets import matched
 from deepkit.metrics.metric import REGISTRY, Metric, element_weights
 
 
@@ -25,7 +24,7 @@ class FBetaScore(Metric):
     Tensor([0.833333])
     """
 
-    _best = "max"
+    __best_is__ = "max"
 
     def __init__(
         self,
@@ -33,7 +32,7 @@ class FBetaScore(Metric):
         beta: float = 1.0,
         threshold: float | None = None,
         name: str = "fbeta_score",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(dtype, name)
         self.average = one_of("average", average, (None, "micro", "macro", "weighted"))
@@ -55,7 +54,6 @@ class FBetaScore(Metric):
     def update_state(
         self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
     ) -> None:
-        self._mark_used()
         targets, scores = matched(y_true, y_pred, type(self).__name__)
         weights = element_weights(scores, y_pred, sample_weight, self.dtype)
         classes = scores.shape[-1] if scores.ndim > 1 else 1
@@ -100,6 +98,6 @@ class F1Score(FBetaScore):
         average: str | None = None,
         threshold: float | None = None,
         name: str = "f1_score",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(average, 1.0, threshold, name, dtype)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import integer
-from deepkit.core.dtypes import as_dtype
+from deepkit.configs.arguments import integer
+from deepkit.core.dtypes import DTypeLike, as_dtype, is_float
 from deepkit.core.errors import warn
 from deepkit.core.tensor import Tensor, TensorLike, mask_of, masked
-from deepkit.losses.loss import same_rank
+from deepkit.losses.targets import same_rank
 from deepkit.metrics.metric import Metric, element_weights
+from deepkit.ops.arrays.indexing import check_range, scatter_add
 from deepkit.ops.conversion import as_tensor
-from deepkit.ops.indexing import check_range, scatter_add
-from deepkit.ops.nonlinear import logits_of
+from deepkit.ops.neural.nonlinear import logits_of
 
 
 class IoU(Metric):
@@ -28,14 +27,14 @@ class IoU(Metric):
     Tensor(0.333333)
     """
 
-    _best = "max"
+    __best_is__ = "max"
 
     def __init__(
         self,
         num_classes: int,
         target_class_ids: Sequence[int],
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
         ignore_class: int | None = None,
         sparse_y_true: bool = True,
         sparse_y_pred: bool = True,
@@ -52,7 +51,7 @@ class IoU(Metric):
         self.ignore_class, self.axis = ignore_class, axis
         self.sparse_y_true, self.sparse_y_pred = sparse_y_true, sparse_y_pred
         # Keras' int32 would overflow, and cut weights such as 0.5 down to 0.
-        exact = self.dtype if as_dtype(self.dtype).kind == "f" else "float64"
+        exact = self.dtype if is_float(as_dtype(self.dtype)) else "float64"
         shape = (num_classes, num_classes)
         self.total_cm = self.add_variable(shape, "zeros", exact, name="total_confusion_matrix")
 
@@ -78,7 +77,6 @@ class IoU(Metric):
     def update_state(
         self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
     ) -> None:
-        self._mark_used()
         truth, guess = self._classes(y_true, y_pred)
         weights = element_weights(truth, y_pred, sample_weight, self.total_cm.dtype)
         if self.ignore_class is not None:
@@ -121,7 +119,7 @@ class MeanIoU(IoU):
         self,
         num_classes: int,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
         ignore_class: int | None = None,
         sparse_y_true: bool = True,
         sparse_y_pred: bool = True,
@@ -145,7 +143,7 @@ class BinaryIoU(IoU):
         target_class_ids: Sequence[int] = (0, 1),
         threshold: float = 0.5,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(2, target_class_ids, name, dtype)
         self.threshold = threshold
@@ -169,7 +167,7 @@ class OneHotIoU(IoU):
         num_classes: int,
         target_class_ids: Sequence[int],
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
         ignore_class: int | None = None,
         sparse_y_pred: bool = False,
         axis: int = -1,
@@ -190,7 +188,7 @@ class OneHotMeanIoU(MeanIoU):
         self,
         num_classes: int,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike = None,
         ignore_class: int | None = None,
         sparse_y_pred: bool = False,
         axis: int = -1,

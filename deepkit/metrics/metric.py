@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import inspect
+from collections.abc import Sequence
 from typing import Any
 
 from deepkit import initializers, ops
+from deepkit.configs import policies
+from deepkit.configs.configurable import Configurable, as_plain, is_built_in, unique_name
+from deepkit.configs.registry import (
+    Config,
+    CustomObjects,
+    Identifier,
+    Registry,
+    custom_object_scope,
+    snake_case,
+)
 from deepkit.core import nest
-from deepkit.core.config import Configurable, as_plain, unique_name
-from deepkit.core.dtypes import as_dtype
+from deepkit.core.aliases import Function, Nest
+from deepkit.core.dtypes import DTypeLike, as_dtype, is_float, widened
 from deepkit.core.errors import one_of
-from deepkit.core.registry import Registry, custom_object_scope
-from deepkit.core.settings import Settings
+from deepkit.core.phase import owned_by
 from deepkit.core.tensor import Shape, Tensor, TensorLike
 from deepkit.core.variable import Substitution, Variable
 from deepkit.core.world import current_share
 from deepkit.losses.loss import REGISTRY as LOSSES
 from deepkit.losses.loss import Loss, along_first_axes, check_initialized, combined_mask
+from deepkit.losses.targets import for_users_code
 from deepkit.ops.conversion import as_tensor
 
 REGISTRY = Registry("metric", "keras.metrics")
 
 
-class Metric(Configurable, Settings):
+class Metric(Configurable, unwatched="reset_state reset_states"):
     """The base class. A subclass makes its variables and defines `update_state` and `result`.
 
     The variables are sums over the batches, so that those of several processes can be added.
@@ -39,36 +51,45 @@ class Metric(Configurable, Settings):
     Tensor(2.)
     """
 
-    _registry = REGISTRY
-    _best: str | None = None  # "min" or "max", for callbacks that watch the metric
+    __registry__ = REGISTRY
+    __best_is__: str | None = None  # "min" or "max", for callbacks that watch the metric
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "reset_states" in vars(cls) and "reset_state" not in vars(cls):  # written for Keras 2
             cls.reset_state = vars(cls)["reset_states"]  # type: ignore[method-assign]
 
-    def __init__(self, dtype: Any = None, name: str | None = None) -> None:
+    def __init__(self, dtype: DTypeLike = None, name: str | None = None) -> None:
         self.name = name or unique_name(type(self).__name__)
-        self.dtype = as_dtype(dtype).name
+        self.dtype = (
+            widened(as_dtype(None)).name if dtype is None else policies.get(dtype).compute_dtype
+        )
         self._variables: list[Variable] = []
 
     def add_variable(
         self,
         shape: Shape,
-        initializer: Any,
-        dtype: Any = None,
+        initializer: Identifier,
+        dtype: DTypeLike = None,
         aggregation: str = "sum",
         name: str | None = None,
     ) -> Variable:
         """Make a variable that `reset_state` sets to zero."""
         check_initialized(self, "_variables")
         one_of("aggregation", aggregation, ("sum",))
-        make = initializers.get(initializer or "zeros")
-        self._variables.append(Variable(make, shape, dtype or self.dtype, False, name=name))
+        make = initializers.get("zeros" if initializer is None else initializer)
+        with owned_by(self):
+            self._variables.append(
+                Variable(make, shape, dtype or self.dtype, False, False, name=name)
+            )
         return self._variables[-1]
 
     def add_weight(
-        self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
+        self,
+        shape: Any = (),
+        initializer: Any = None,
+        dtype: DTypeLike = None,
+        name: str | None = None,
     ) -> Variable:
         """Like `add_variable`, by default a scalar. As in Keras 2, the name may come first."""
         if isinstance(shape, str):
@@ -107,7 +128,7 @@ class Metric(Configurable, Settings):
         next(each for each in methods if each and each.__name__ != "reset_states")(self)
 
     def stateless_update_state(
-        self, metric_variables: Sequence[Any], *args: Any, **kwargs: Any
+        self, metric_variables: Sequence[TensorLike], *args: Any, **kwargs: Any
     ) -> list[Tensor]:
         """Return what `variables` would be after one more batch, starting from these values."""
         with Substitution() as scope:
@@ -115,7 +136,7 @@ class Metric(Configurable, Settings):
             self.update_state(*args, **kwargs)
             return [variable.value for variable in self.variables]
 
-    def stateless_result(self, metric_variables: Sequence[Any]) -> Any:
+    def stateless_result(self, metric_variables: Sequence[TensorLike]) -> Any:
         """Return the result for these values of `variables`."""
         with Substitution() as scope:
             scope.give(self.variables, metric_variables)
@@ -127,9 +148,9 @@ class Metric(Configurable, Settings):
             self.reset_state()
             return [variable.value for variable in self.variables]
 
-    def _directions(self) -> dict[str, str | None]:
+    def __directions__(self) -> dict[str, str | None]:
         """Say for each name in the logs whether its "min" or its "max" is best, if known."""
-        return {self.name: self._best}
+        return {self.name: self.__best_is__}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self.update_state(*args, **kwargs)
@@ -139,7 +160,9 @@ class Metric(Configurable, Settings):
         return f"<{type(self).__name__} name={self.name}>"
 
 
-def element_weights(values: Tensor, y_pred: Any, sample_weight: TensorLike, dtype: Any) -> Tensor:
+def element_weights(
+    values: Tensor, y_pred: Nest, sample_weight: TensorLike, dtype: DTypeLike
+) -> Tensor:
     """Return what each of `values` counts for: its sample's weight, or 0 if it is padding."""
     weights = ops.ones(values.shape, dtype)
     if sample_weight is not None:
@@ -155,7 +178,7 @@ class Sum(Metric):
     Tensor(4.)
     """
 
-    def __init__(self, name: str = "sum", dtype: Any = None) -> None:
+    def __init__(self, name: str = "sum", dtype: DTypeLike = None) -> None:
         super().__init__(dtype, name)
         self.total = self.add_variable((), "zeros", name="total")
 
@@ -176,7 +199,7 @@ class Mean(Metric):
     Tensor(2.)
     """
 
-    def __init__(self, name: str | None = "mean", dtype: Any = None) -> None:
+    def __init__(self, name: str | None = "mean", dtype: DTypeLike = None) -> None:
         super().__init__(dtype, name)
         self.total = self.add_variable((), "zeros", name="total")
         self.count = self.add_variable((), "zeros", name="count")
@@ -205,25 +228,28 @@ class MeanMetricWrapper(Mean):
     """
 
     def __init__(
-        self, fn: Callable[..., Any], name: str | None = None, dtype: Any = None, **kwargs: Any
+        self, fn: Function, name: str | None = None, dtype: DTypeLike = None, **kwargs: Any
     ) -> None:
         super().__init__(name, dtype)
         is_loss = isinstance(fn, str) and fn in LOSSES.entries  # the function, not the metric
-        self.fn, self._options = LOSSES.get(fn) if is_loss else get(fn), tuple(kwargs)
+        self.fn, self._options = LOSSES.get(fn) if is_loss else _find(fn), tuple(kwargs)
         for option, value in kwargs.items():
             setattr(self, option, value)
         if self.fn in LOSSES.entries.values() or isinstance(self.fn, Loss):
-            self._best = self._best or "min"
+            self.__best_is__ = self.__best_is__ or "min"
         elif self.fn in REGISTRY.entries.values():
-            self._best = "max"
+            self.__best_is__ = "max"
 
     def update_state(  # type: ignore[override]
         self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
     ) -> None:
-        self._mark_used()
         options = {name: getattr(self, name) for name in self._options}
-        values = as_tensor(self.fn(*map(_as_tensors, (y_true, y_pred)), **options))
-        values = values if values.dtype.kind == "f" else values.astype(self.dtype)
+        measure = functools.partial(self.fn, **options)
+        pair = nest.map_arrays(as_tensor, y_true), nest.map_arrays(as_tensor, y_pred)
+        if not (is_built_in(self.fn) or isinstance(self.fn, Loss)):
+            pair = for_users_code(self, measure, *pair)[:2]
+        values = as_tensor(measure(*pair))
+        values = values if is_float(values.dtype) else values.astype(self.dtype)
         mask = combined_mask(values, y_pred)
         if mask is not None:
             values = ops.where(mask > 0, values, 0)
@@ -233,15 +259,11 @@ class MeanMetricWrapper(Mean):
             values = ops.broadcast_to(values, y_pred.shape[:1])  # a batch counts by its size
         super().update_state(values, sample_weight)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         if type(self) is not MeanMetricWrapper:
             return super().get_config()
         options = {name: getattr(self, name) for name in self._options}
         return {"name": self.name, "dtype": self.dtype, "fn": as_plain(self.fn, True), **options}
-
-
-def _as_tensors(arrays: Any) -> Any:
-    return nest.map_arrays(as_tensor, arrays)
 
 
 def get(identifier: Any) -> Any:
@@ -250,6 +272,15 @@ def get(identifier: Any) -> Any:
     >>> deepkit.metrics.get("mae").name
     'mean_absolute_error'
     """
+    found = _find(identifier)
+    if isinstance(identifier, str) and inspect.isfunction(found) and is_built_in(found):
+        # A name that a function shares with a class means the class.
+        classes = (each for each in REGISTRY.entries.values() if isinstance(each, type))
+        return next((cls() for cls in classes if snake_case(cls.__name__) == identifier), found)
+    return found
+
+
+def _find(identifier: Any) -> Any:
     name = identifier.get("class_name") if isinstance(identifier, dict) else identifier
     if name == "function":  # of a loss's function and the metric of the same name, the function
         name = identifier["config"]
@@ -261,7 +292,7 @@ def get(identifier: Any) -> Any:
     return REGISTRY.get_callable(identifier)
 
 
-def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+def deserialize(config: Identifier, custom_objects: CustomObjects = None) -> Any:
     """Make the metric that `serialize` described. `custom_objects` names your own."""
     with custom_object_scope(custom_objects):
         return get(config)

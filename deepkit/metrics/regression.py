@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from deepkit import losses, ops
-from deepkit.core.arguments import integer
-from deepkit.core.dtypes import EPSILON
+from deepkit.configs.arguments import integer
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.errors import one_of
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.losses.loss import paired
+from deepkit.core.watched import defaults
+from deepkit.losses.targets import paired
 from deepkit.metrics.metric import REGISTRY, MeanMetricWrapper, Metric, element_weights
 
 
@@ -24,9 +23,9 @@ class RootMeanSquaredError(MeanMetricWrapper):
     Tensor(5.)
     """
 
-    _best = "min"
+    __best_is__ = "min"
 
-    def __init__(self, name: str = "root_mean_squared_error", dtype: Any = None) -> None:
+    def __init__(self, name: str = "root_mean_squared_error", dtype: DTypeLike = None) -> None:
         super().__init__(_squared_errors, name, dtype)
 
     def result(self) -> Tensor:
@@ -44,14 +43,14 @@ class R2Score(Metric):
     Tensor(0.5)
     """
 
-    _best = "max"
+    __best_is__ = "max"
 
     def __init__(
         self,
         class_aggregation: str | None = "uniform_average",
         num_regressors: int = 0,
         name: str = "r2_score",
-        dtype: Any = None,
+        dtype: DTypeLike = None,
     ) -> None:
         super().__init__(dtype, name)
         ways = (None, "uniform_average", "variance_weighted_average")
@@ -69,7 +68,6 @@ class R2Score(Metric):
     def update_state(
         self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
     ) -> None:
-        self._mark_used()
         targets, guesses = paired(y_true, y_pred)
         errors = targets.astype("float64") - guesses
         targets = ops.broadcast_to(targets.astype("float64"), errors.shape)
@@ -134,7 +132,7 @@ def concordance_correlation(y_true: TensorLike, y_pred: TensorLike, axis: int = 
     Tensor([0.333333])
     """
     covariance, first, second, offset = _moments(y_true, y_pred, axis)
-    return 2 * covariance / (first + second + offset**2 + EPSILON)
+    return 2 * covariance / (first + second + offset**2 + defaults.epsilon)
 
 
 def _cosine(y_true: TensorLike, y_pred: TensorLike, axis: int) -> Tensor:
@@ -149,9 +147,11 @@ class CosineSimilarity(MeanMetricWrapper):
     Tensor(0.8)
     """
 
-    _best = "max"
+    __best_is__ = "max"
 
-    def __init__(self, name: str = "cosine_similarity", dtype: Any = None, axis: int = -1) -> None:
+    def __init__(
+        self, name: str = "cosine_similarity", dtype: DTypeLike = None, axis: int = -1
+    ) -> None:
         super().__init__(_cosine, name, dtype, axis=axis)
 
 
@@ -163,7 +163,7 @@ class PearsonCorrelation(MeanMetricWrapper):
     """
 
     def __init__(
-        self, name: str = "pearson_correlation", dtype: Any = None, axis: int = -1
+        self, name: str = "pearson_correlation", dtype: DTypeLike = None, axis: int = -1
     ) -> None:
         super().__init__(pearson_correlation, name, dtype, axis=axis)
 
@@ -176,6 +176,6 @@ class ConcordanceCorrelation(MeanMetricWrapper):
     """
 
     def __init__(
-        self, name: str = "concordance_correlation", dtype: Any = None, axis: int = -1
+        self, name: str = "concordance_correlation", dtype: DTypeLike = None, axis: int = -1
     ) -> None:
         super().__init__(concordance_correlation, name, dtype, axis=axis)

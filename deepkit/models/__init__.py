@@ -2,7 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from deepkit.core.registry import LAYERS
+from deepkit.configs.registry import LAYERS
+from deepkit.models import (
+    distiller,  # noqa: F401  (a file may name it)
+    feature_space,  # noqa: F401  (a file may hold one)
+)
 from deepkit.models.cloning import clone_model
 from deepkit.models.model import Model
 from deepkit.models.sequential import Sequential

@@ -7,38 +7,35 @@ import graphlib
 from collections.abc import Iterable
 from typing import Any
 
+from deepkit.configs.configurable import Serializer, as_plain, serialize
+from deepkit.configs.registry import LAYERS, Config, revived
 from deepkit.core import nest
-from deepkit.core.config import Survey, as_plain, serialize
+from deepkit.core.aliases import Nest
 from deepkit.core.dtypes import name_of_dtype
-from deepkit.core.registry import LAYERS, revived
-from deepkit.core.symbolic import Call, KerasTensor, placeholders
 from deepkit.layers.input import InputLayer
 from deepkit.layers.layer import Layer
-from deepkit.layers.storage import LayerStorage
-from deepkit.models.network import Network
-from deepkit.models.op_configs import describe_op, is_op, revive_op
+from deepkit.layers.network import Network
+from deepkit.layers.op_configs import describe_op, is_op, revive_op
+from deepkit.layers.state import is_functional
+from deepkit.symbolic import Call, KerasTensor, placeholders, source_of
 
 Place = tuple[str, int, int]  # of a placeholder: which layer, which of its calls, which output
 
 
-def describe_layer(layer: Layer) -> dict[str, Any]:
+def describe_layer(layer: Layer) -> Config:
     return {**serialize(layer), "name": layer.name}
 
 
-def revive_layer(description: dict[str, Any]) -> Layer:
+def revive_layer(description: Config) -> Layer:
     layer = LAYERS.revive(description)
     if not isinstance(layer, Layer):
         raise ValueError(f"A model holds layers, but {description['class_name']!r} is none.")
     if "name" not in description["config"]:  # its constructor takes none
         layer.name = description.get("name", layer.name)
-    has_own_way = type(layer).build_from_config is not LayerStorage.build_from_config
+    has_own_way = type(layer).build_from_config is not Layer.build_from_config
     if has_own_way and description.get("build_config") and not layer.built:
         layer.build_from_config(revived(description["build_config"]))
     return layer
-
-
-def _is_functional(layer: Any) -> bool:
-    return getattr(layer, "_network", None) is not None and not hasattr(layer, "_line")
 
 
 def _unique(stem: str, taken: set[str], counts: collections.Counter[str]) -> str:
@@ -50,19 +47,14 @@ def _unique(stem: str, taken: set[str], counts: collections.Counter[str]) -> str
     return name
 
 
-def describe_network(network: Network, survey: Survey) -> dict[str, Any]:
+def describe_network(network: Network, serializer: Serializer) -> Config:
     """Return the "layers", "input_layers" and "output_layers" of a functional model's config."""
     entries: dict[Any, dict[str, Any]] = {}  # by layer; an op has one for each call
     places: dict[KerasTensor, Place] = {}
     taken, counts = {layer.name for layer in network.layers}, collections.Counter[str]()
     for layer in network.layers:
         entries[layer] = describe_layer(layer) | {"inbound_nodes": []}
-    for x in network.inputs:
-        source = x._call.function if x._call and not x._call.inputs else None
-        if source is None:  # the model begins in the middle of another
-            name = _unique("input_layer", taken, counts)
-            source = InputLayer(batch_shape=x.shape, dtype=x.dtype, name=name)
-            entries = {source: describe_layer(source) | {"inbound_nodes": []}} | entries
+    for x, source in network.entrances.items():
         places[x] = source.name, 0, 0
 
     def spelled(x: Any) -> Any:
@@ -75,8 +67,8 @@ def describe_network(network: Network, survey: Survey) -> dict[str, Any]:
         if isinstance(call.function, Layer):
             entry, args, kwargs = entries[call.function], list(call.args), call.kwargs
             # Keras also counts the calls that inner models have made on a shared layer.
-            number = survey.calls[id(call.function)]
-            survey.calls[id(call.function)] += 1
+            number = serializer.calls[id(call.function)]
+            serializer.calls[id(call.function)] += 1
             if number and not entry["inbound_nodes"]:
                 entry["first_node"] = number
         else:
@@ -93,7 +85,7 @@ def describe_network(network: Network, survey: Survey) -> dict[str, Any]:
 
     def end(x: KerasTensor) -> list[Any]:
         name, number, place = places[x]
-        is_inner = x not in given and x._call and _is_functional(x._call.function)
+        is_inner = x not in given and is_functional(source_of(x))
         return [name, number + bool(is_inner), place]  # here, Keras counts a model's calls from 1
 
     return {
@@ -111,7 +103,7 @@ class _Reference:
         self.call = name, number
 
 
-def _with_references(value: Any) -> Any:
+def _with_references(value: object) -> Any:
     if isinstance(value, (list, tuple)):
         return [_with_references(each) for each in value]
     if isinstance(value, dict) and value.get("class_name") == "__keras_tensor__":
@@ -121,19 +113,29 @@ def _with_references(value: Any) -> Any:
     return revived(value)
 
 
-def revive_network(config: dict[str, Any]) -> tuple[Any, Any]:
+def revive_network(config: Config) -> tuple[Any, Any]:
     """Make the layers and repeat the calls. Return the placeholders at the two ends."""
+    from deepkit.saving.old import op_layers
+
     functions: dict[str, Any] = {}
-    results: dict[tuple[str, int], list[KerasTensor]] = {}
+    results: dict[tuple[str, int], list[Any]] = {}
     calls: dict[tuple[str, int], tuple[Any, Any]] = {}
     for entry in config["layers"]:
         name = entry["name"]
         if name in functions:
             raise ValueError(f"Two layers are called {name!r}.")
-        functions[name] = revive_op(entry) if is_op(entry) else revive_layer(entry)
+        if op_layers.is_op_layer(entry):
+            functions[name] = op_layers.revive_op_layer(entry)
+        else:
+            functions[name] = revive_op(entry) if is_op(entry) else revive_layer(entry)
         if isinstance(functions[name], InputLayer):
             results[name, 0] = [functions[name].output]
         for number, node in enumerate(entry["inbound_nodes"], entry.get("first_node", 0)):
+            if not isinstance(node, dict):
+                raise ValueError(
+                    "The config describes its calls as Keras 2 did. Use "
+                    "`models.model_from_json`, which reads those too."
+                )
             kwargs = _with_references(node["kwargs"])
             # Earlier versions of Keras 3 note a layer's default, and overrule it in training.
             is_default = kwargs.get("training") is False and not hasattr(functions[name], "layers")
@@ -160,24 +162,28 @@ def revive_network(config: dict[str, Any]) -> tuple[Any, Any]:
         if not needs[key]:
             raise ValueError(f"The layer {key[0]!r} is called on nothing.")
         args, kwargs = nest.map_leaves(found, calls[key])
-        results[key] = placeholders(functions[key[0]](*args, **kwargs))
+        if isinstance(function := functions[key[0]], Layer):
+            op_layers.refuse_sizes((args, kwargs), f"The layer {key[0]!r}")
+        results[key] = op_layers.outputs_in(function(*args, **kwargs))
 
-    def ends(places: Any) -> Any:
+    def ends(places: Any) -> Nest:
         if isinstance(places, dict):
             return {key: ends(each) for key, each in places.items()}
         if not (len(places) == 3 and isinstance(places[0], str)):
-            return [ends(each) for each in places]
+            return type(places)(map(ends, places))
         name, number, output = places
-        return found(_Reference((name, number - _is_functional(functions.get(name)), output)))
+        return found(_Reference((name, number - is_functional(functions.get(name)), output)))
 
-    return ends(revived(config["input_layers"])), ends(revived(config["output_layers"]))
+    outputs = ends(revived(config["output_layers"]))
+    op_layers.refuse_sizes(outputs, "A model's output")
+    return ends(revived(config["input_layers"])), outputs
 
 
-def replay(network: Network, inputs: Any, apply: Any) -> Any:
+def replay(network: Network, inputs: Nest, apply: Any) -> Nest:
     """Repeat a network's calls on other placeholders, each through `apply(call, args, kwargs)`."""
     known = dict(zip(network.inputs, network.match(inputs), strict=True))
 
-    def filled(arguments: Any) -> Any:
+    def filled(arguments: Any) -> Nest:
         return nest.map_leaves(lambda x: known[x] if isinstance(x, KerasTensor) else x, arguments)
 
     call: Call

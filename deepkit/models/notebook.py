@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
+from deepkit.layers.state import all_layers
 from deepkit.models.summary import summary_table
 
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
-def html_table(model: Any) -> str:
+
+def html_table(model: Model) -> str:
     """Return the layers, nested ones too. Colours are left to the notebook's theme."""
-    has_frozen = any(layer.weights and not layer.trainable for layer in model._family())
+    has_frozen = any(layer.weights and not layer.trainable for layer in all_layers(model))
     (heading, *rows), totals = summary_table(model, True, has_frozen)
 
     def row(cells: list[str], tag: str) -> str:

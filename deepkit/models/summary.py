@@ -7,12 +7,18 @@ import itertools
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from deepkit.core.symbolic import infer_result
+from deepkit.core.aliases import Nest
 from deepkit.core.variable import Variable
-from deepkit.layers.layer import shapes_of, witness
-from deepkit.models.network import name_of
+from deepkit.layers.calling import forward_pass
+from deepkit.layers.layer import Layer
+from deepkit.layers.shapes import shapes_of
+from deepkit.layers.state import network_of, state_of
+from deepkit.symbolic import Call, infer_result, name_of
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 
 def _amount(label: str, variables: Iterable[Variable]) -> str:
@@ -23,43 +29,46 @@ def _amount(label: str, variables: Iterable[Variable]) -> str:
     return f"{label} params: {sum(variable.size for variable in variables):,} ({memory})"
 
 
-def _has_branches(model: Any) -> bool:
-    calls = model._network.calls if model._network else []
+def _calls_in(model: Layer) -> list[Call]:
+    return network.calls if (network := network_of(model)) else []
+
+
+def _has_branches(model: Model) -> bool:
+    calls = _calls_in(model)
     return any(len(call.inputs) > 1 for call in calls) or len(calls) > len(model.layers)
 
 
-def _results(model: Any) -> list[tuple[Any, Any]]:
+def _results(model: Layer) -> list[tuple[Any, Nest]]:
     """Return each call's layer and placeholders. A subclass has no graph, so it is traced."""
-    if model._network:
-        return [(call.function, call.result) for call in model._network.calls]
-    seen: list[tuple[Any, Any]] = []
+    if network_of(model) or not (example := state_of(model).example):
+        return [(call.function, call.result) for call in _calls_in(model)]
+    seen: list[tuple[Layer, Nest]] = []
 
-    def follow(*args: Any, **kwargs: Any) -> list[Any]:
+    def follow(*args: Any, **kwargs: Any) -> list[Nest]:
         seen.clear()
-        model(*args, **kwargs)
+        with forward_pass() as current:
+            current.outputs = seen
+            model(*args, **kwargs)
         return [outputs for _, outputs in seen]
 
-    token = witness.set(seen)
     try:
-        results = infer_result(follow, *model._example) if model._example else []
+        results = infer_result(follow, *example)
     except Exception:  # `call` needs real data, so the shapes stay unknown
         return []
-    finally:
-        witness.reset(token)
     return [(layer, result) for (layer, _), result in zip(seen, results, strict=True)]
 
 
 def _rows(
-    model: Any, layers: Sequence[Any], expand: bool, indent: str = ""
+    model: Model, layers: Sequence[Any], expand: bool, indent: str = ""
 ) -> Iterator[dict[str, str]]:
     results: dict[Any, list[Any]] = collections.defaultdict(list)
     sources: dict[Any, list[str]] = collections.defaultdict(list)
     for layer, result in _results(model):
         results[layer].append(result)
-    for call in model._network.calls if model._network else ():
+    for call in _calls_in(model):
         sources[call.function] += map(name_of, call.inputs)
     for layer in layers:
-        outputs = results[layer] or [call.result for call in layer._calls[:1]]
+        outputs = results[layer] or [call.result for call in state_of(layer).calls[:1]]
         shapes = dict.fromkeys(str(shapes_of(output)) for output in outputs)
         kind = type(layer).__name__
         weights = layer.weights
@@ -88,7 +97,7 @@ def _in_range(layers: Sequence[Any], patterns: Sequence[str] | None) -> Sequence
 
 
 def summary_table(
-    model: Any, expand_nested: bool = False, show_trainable: bool = False, layer_range: Any = None
+    model: Model, expand_nested: bool = False, show_trainable: bool = False, layer_range: Any = None
 ) -> tuple[list[list[str]], list[str]]:
     """Return the rows of the table, its heading first, and the totals that go under it."""
     heading = ["Layer (type)", "Output Shape", "Param #"]
@@ -103,7 +112,7 @@ def summary_table(
 
 
 def summary_lines(
-    model: Any, line_length: int | None, positions: Sequence[float] | None, *choices: Any
+    model: Model, line_length: int | None, positions: Sequence[float] | None, *choices: Any
 ) -> Iterator[str]:
     """Lay the table out as text. Columns fit their content, unless a width is asked for."""
     table, totals = summary_table(model, *choices)

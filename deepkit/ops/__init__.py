@@ -4,15 +4,94 @@ Each takes tensors, variables, arrays, lists or numbers, and each can be differe
 modes, to any order, and compiled.
 """
 
+import sys
+
 from deepkit.autodiff.batching import vectorized_map
 from deepkit.autodiff.branching import cond, fori_loop, switch, while_loop
+from deepkit.autodiff.ctc import ctc_loss
 from deepkit.autodiff.custom import custom_gradient
 from deepkit.autodiff.mapping import map
 from deepkit.autodiff.scan import scan
 from deepkit.autodiff.transforms import grad, jvp
-from deepkit.core.missing import explain_missing_names
-from deepkit.ops import image, linalg, nn, numpy, operators
-from deepkit.ops.arithmetic import (
+from deepkit.autodiff.vectorizing import vectorize
+from deepkit.names.missing import explain_missing_names
+from deepkit.ops import image, linalg, operators
+from deepkit.ops.arrays.arranging import (
+    append,
+    array_split,
+    column_stack,
+    copy,
+    dsplit,
+    dstack,
+    dtype,
+    flip,
+    fliplr,
+    flipud,
+    hsplit,
+    hstack,
+    meshgrid,
+    ravel,
+    roll,
+    rot90,
+    size,
+    tile,
+    unstack,
+    vsplit,
+    vstack,
+)
+from deepkit.ops.arrays.bits import view
+from deepkit.ops.arrays.creation import (
+    arange,
+    array,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    one_hot,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from deepkit.ops.arrays.diagonals import diag, diagflat, diagonal, identity, trace, tri, tril, triu
+from deepkit.ops.arrays.grids import geomspace, linspace, logspace, vander
+from deepkit.ops.arrays.indexing import get_item, take, take_along_axis
+from deepkit.ops.arrays.patterns import rearrange
+from deepkit.ops.arrays.shapes import (
+    broadcast_to,
+    concatenate,
+    expand_dims,
+    moveaxis,
+    ndim,
+    repeat,
+    reshape,
+    shape,
+    split,
+    squeeze,
+    stack,
+    swapaxes,
+    transpose,
+)
+from deepkit.ops.arrays.slicing import pad
+from deepkit.ops.arrays.updates import (
+    add_item,
+    scatter,
+    scatter_update,
+    set_item,
+    slice,
+    slice_update,
+)
+from deepkit.ops.contractions import cross, dot, einsum, inner, kron, outer, tensordot, vdot
+from deepkit.ops.conversion import (
+    cast,
+    convert_to_numpy,
+    convert_to_tensor,
+    is_tensor,
+    stop_gradient,
+)
+from deepkit.ops.decoding import ctc_decode
+from deepkit.ops.elementwise.arithmetic import (
     abs,
     absolute,
     add,
@@ -41,71 +120,7 @@ from deepkit.ops.arithmetic import (
     subtract,
     true_divide,
 )
-from deepkit.ops.arranging import (
-    append,
-    array_split,
-    column_stack,
-    copy,
-    dsplit,
-    dstack,
-    dtype,
-    flip,
-    fliplr,
-    flipud,
-    hsplit,
-    hstack,
-    meshgrid,
-    ravel,
-    roll,
-    rot90,
-    size,
-    tile,
-    unstack,
-    vsplit,
-    vstack,
-)
-from deepkit.ops.attention import dot_product_attention
-from deepkit.ops.blocks import (
-    adaptive_average_pool,
-    adaptive_max_pool,
-    depth_to_space,
-    fold,
-    space_to_depth,
-    unfold,
-)
-from deepkit.ops.contractions import cross, dot, einsum, inner, kron, outer, tensordot, vdot
-from deepkit.ops.conversion import (
-    cast,
-    convert_to_numpy,
-    convert_to_tensor,
-    is_tensor,
-    stop_gradient,
-)
-from deepkit.ops.convolution import conv, conv_transpose, depthwise_conv, separable_conv
-from deepkit.ops.counting import bincount, histogram, isin, multi_hot, unique, unravel_index
-from deepkit.ops.creation import (
-    arange,
-    array,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    one_hot,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
-from deepkit.ops.crossentropy import (
-    binary_crossentropy,
-    categorical_crossentropy,
-    sparse_categorical_crossentropy,
-)
-from deepkit.ops.ctc import ctc_loss
-from deepkit.ops.cumulative import associative_scan, cumprod, cumsum, diff, prod, trapezoid
-from deepkit.ops.diagonals import diag, diagflat, diagonal, identity, trace, tri, tril, triu
-from deepkit.ops.exponentials import (
+from deepkit.ops.elementwise.exponentials import (
     erf,
     erfc,
     erfinv,
@@ -120,7 +135,7 @@ from deepkit.ops.exponentials import (
     logaddexp,
     logaddexp2,
 )
-from deepkit.ops.floats import (
+from deepkit.ops.elementwise.floats import (
     allclose,
     copysign,
     gcd,
@@ -134,27 +149,7 @@ from deepkit.ops.floats import (
     nextafter,
     signbit,
 )
-from deepkit.ops.grids import geomspace, linspace, logspace, vander
-from deepkit.ops.indexing import get_item, take, take_along_axis
-from deepkit.ops.linalg import (
-    cholesky,
-    cholesky_inverse,
-    det,
-    eigh,
-    inv,
-    logdet,
-    lstsq,
-    matrix_power,
-    matrix_rank,
-    norm,
-    pinv,
-    qr,
-    slogdet,
-    solve,
-    solve_triangular,
-    svd,
-)
-from deepkit.ops.logic import (
+from deepkit.ops.elementwise.logic import (
     bitwise_and,
     bitwise_invert,
     bitwise_left_shift,
@@ -180,7 +175,69 @@ from deepkit.ops.logic import (
     select,
     where,
 )
-from deepkit.ops.nonlinear import (
+from deepkit.ops.elementwise.rounding import (
+    ceil,
+    floor,
+    round,
+    round_half_away,
+    saturate_cast,
+    trunc,
+)
+from deepkit.ops.elementwise.special import gammainc, i0, lgamma
+from deepkit.ops.elementwise.trigonometry import (
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    cos,
+    cosh,
+    deg2rad,
+    hypot,
+    rad2deg,
+    sin,
+    sinc,
+    sinh,
+    tan,
+    tanh,
+)
+from deepkit.ops.linalg import (
+    cholesky,
+    cholesky_inverse,
+    det,
+    eigh,
+    inv,
+    logdet,
+    lstsq,
+    lu_factor,
+    matrix_power,
+    matrix_rank,
+    norm,
+    pinv,
+    qr,
+    slogdet,
+    solve,
+    solve_triangular,
+    svd,
+)
+from deepkit.ops.neural.attention import dot_product_attention
+from deepkit.ops.neural.blocks import (
+    adaptive_average_pool,
+    adaptive_max_pool,
+    depth_to_space,
+    fold,
+    space_to_depth,
+    unfold,
+)
+from deepkit.ops.neural.convolution import conv, conv_transpose, depthwise_conv, separable_conv
+from deepkit.ops.neural.crossentropy import (
+    binary_crossentropy,
+    categorical_crossentropy,
+    sparse_categorical_crossentropy,
+)
+from deepkit.ops.neural.nonlinear import (
     celu,
     elu,
     gelu,
@@ -209,7 +266,7 @@ from deepkit.ops.nonlinear import (
     tanh_shrink,
     threshold,
 )
-from deepkit.ops.norms import (
+from deepkit.ops.neural.norms import (
     batch_normalization,
     cdist,
     clip_by_norm,
@@ -219,10 +276,18 @@ from deepkit.ops.norms import (
     rms_normalization,
     squared_norm,
 )
-from deepkit.ops.patterns import rearrange
-from deepkit.ops.pooling import average_pool, max_pool
+from deepkit.ops.neural.pooling import average_pool, max_pool
 from deepkit.ops.products import matmul
-from deepkit.ops.reductions import (
+from deepkit.ops.reducing.counting import (
+    bincount,
+    histogram,
+    isin,
+    multi_hot,
+    unique,
+    unravel_index,
+)
+from deepkit.ops.reducing.cumulative import associative_scan, cumprod, cumsum, diff, prod, trapezoid
+from deepkit.ops.reducing.reductions import (
     all,
     amax,
     amin,
@@ -239,41 +304,8 @@ from deepkit.ops.reductions import (
     sum,
     var,
 )
-from deepkit.ops.rounding import ceil, floor, round, round_half_away, saturate_cast, trunc
-from deepkit.ops.segments import segment_max, segment_min, segment_prod, segment_sum
-from deepkit.ops.shapes import (
-    broadcast_to,
-    concatenate,
-    expand_dims,
-    moveaxis,
-    ndim,
-    repeat,
-    reshape,
-    shape,
-    split,
-    squeeze,
-    stack,
-    swapaxes,
-    transpose,
-)
-from deepkit.ops.signals import (
-    bartlett,
-    blackman,
-    correlate,
-    extract_sequences,
-    fft,
-    fft2,
-    hamming,
-    hanning,
-    ifft2,
-    irfft,
-    istft,
-    kaiser,
-    rfft,
-    stft,
-)
-from deepkit.ops.slicing import pad
-from deepkit.ops.sorting import (
+from deepkit.ops.reducing.segments import segment_max, segment_min, segment_prod, segment_sum
+from deepkit.ops.reducing.sorting import (
     argpartition,
     argsort,
     digitize,
@@ -283,8 +315,7 @@ from deepkit.ops.sorting import (
     sparsemax,
     top_k,
 )
-from deepkit.ops.special import gammainc, i0, lgamma
-from deepkit.ops.statistics import (
+from deepkit.ops.reducing.statistics import (
     average,
     corrcoef,
     cov,
@@ -307,28 +338,30 @@ from deepkit.ops.statistics import (
     ptp,
     quantile,
 )
-from deepkit.ops.trigonometry import (
-    arccos,
-    arccosh,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    arctanh,
-    cos,
-    cosh,
-    deg2rad,
-    hypot,
-    rad2deg,
-    sin,
-    sinc,
-    sinh,
-    tan,
-    tanh,
+from deepkit.ops.signals import (
+    bartlett,
+    blackman,
+    correlate,
+    extract_sequences,
+    fft,
+    fft2,
+    hamming,
+    hanning,
+    ifft2,
+    irfft,
+    istft,
+    kaiser,
+    rfft,
+    stft,
 )
-from deepkit.ops.updates import add_item, scatter, scatter_update, set_item, slice, slice_update
 
 operators.install()
+linalg.jvp = jvp  # Keras has it there too, but that folder lies below `autodiff`
+
+# Keras offers some ops as `ops.nn.name` or `ops.numpy.name` too. Here those reach all of them.
+nn = numpy = sys.modules[f"{__name__}.nn"] = sys.modules[f"{__name__}.numpy"] = sys.modules[
+    __name__
+]
 
 __all__ = [
     "abs",
@@ -399,6 +432,7 @@ __all__ = [
     "count_nonzero",
     "cov",
     "cross",
+    "ctc_decode",
     "ctc_loss",
     "cumprod",
     "cumsum",
@@ -518,6 +552,7 @@ __all__ = [
     "logspace",
     "logsumexp",
     "lstsq",
+    "lu_factor",
     "map",
     "matmul",
     "matrix_power",
@@ -665,7 +700,9 @@ __all__ = [
     "vander",
     "var",
     "vdot",
+    "vectorize",
     "vectorized_map",
+    "view",
     "vsplit",
     "vstack",
     "where",

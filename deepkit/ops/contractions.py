@@ -8,12 +8,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from deepkit.core.arguments import axes_of, axis_of
-from deepkit.core.symbolic import operation
+from deepkit.configs.arguments import axes_of, axis_of
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops import diagonals, reductions, shapes
+from deepkit.ops.arrays import diagonals, shapes
 from deepkit.ops.conversion import as_tensor, promote
-from deepkit.ops.products import matmul
+from deepkit.ops.products import matmul, promote_factors
+from deepkit.ops.reducing import reductions
+from deepkit.symbolic import operation
 
 Label = str | int  # a letter, or a number for an axis that has no letter
 
@@ -126,7 +127,7 @@ def einsum(subscripts: str, *operands: TensorLike, optimize: Any = True) -> Tens
     """
     if not isinstance(subscripts, str) or not operands:
         raise TypeError("`einsum` takes subscripts and then operands: einsum('ij,j->i', a, b).")
-    terms, output = _parse(subscripts, promote(*operands))
+    terms, output = _parse(subscripts, promote_factors(*operands))
     sizes = _sizes(subscripts, terms)
     terms = [_plain(term, sizes) for term in terms]
 

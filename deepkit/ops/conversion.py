@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -11,19 +12,25 @@ from deepkit.core import nest
 from deepkit.core.devices import placed
 from deepkit.core.dtypes import (
     FLOAT,
+    INT,
     STRING,
     DType,
+    DTypeLike,
     as_dtype,
     common_dtype,
+    is_float,
+    is_half,
     name_of_dtype,
     with_scalar,
 )
 from deepkit.core.errors import refuse_unbuilt
 from deepkit.core.operand import Operand
-from deepkit.core.primitive import Elementwise, Linear, Sample
-from deepkit.core.symbolic import operation
+from deepkit.core.primitive import BY_NAME, Elementwise, Linear, Sample
 from deepkit.core.tensor import Readable, Tensor, TensorLike, to_array, wrap
+from deepkit.symbolic import operation
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 _SCALARS = (int, float, np.number, np.bool_)
 
 _cast: Linear = Linear(
@@ -33,6 +40,7 @@ _cast: Linear = Linear(
     dtype=lambda x, dtype: dtype,
     transposes=[lambda dy, x, dtype: _cast(dy, dtype=x.dtype)],
     batch=lambda x, dtype: _cast(x, dtype=dtype),
+    keeps_halves=True,
     samples=[
         *(Sample((2, 3), dtype=np.dtype(name)) for name in ("float64", "int32", "bool")),
         Sample(np.array([0, 7, 255], "uint8"), dtype=FLOAT),
@@ -42,7 +50,9 @@ _cast: Linear = Linear(
 )
 
 # The identity, but without a slope. Only its value is tested: finite differences would disagree.
-_stop_gradient = Elementwise("stop_gradient", lambda xp, x: x, samples=[Sample(np.arange(3))])
+_stop_gradient = Elementwise(
+    "stop_gradient", lambda xp, x: x, keeps_halves=True, samples=[Sample(np.arange(3))]
+)
 
 
 def as_tensor(x: TensorLike, dtype: DType | None = None) -> Tensor:
@@ -51,9 +61,8 @@ def as_tensor(x: TensorLike, dtype: DType | None = None) -> Tensor:
         if isinstance(x, Operand):
             x = x._read()
         elif isinstance(x, (list, tuple)) and any(isinstance(e, Operand) for e in nest.leaves(x)):
-            from deepkit.ops.shapes import stack  # it is built on this module
-
-            x = stack(promote(*x))
+            rows = [row.reshape(1, *row.shape) for row in promote(*x)]
+            x = BY_NAME["concatenate"](*rows, axis=0)  # its family is built on this module
         else:
             return wrap(placed(to_array(x, dtype)))
     if dtype is None or x.dtype == dtype:
@@ -70,7 +79,7 @@ def as_tensor(x: TensorLike, dtype: DType | None = None) -> Tensor:
 def as_float(x: TensorLike) -> Tensor:
     """Return `x` as a tensor of floats: float32, unless it has a float dtype already."""
     x = as_tensor(x)
-    return x if x.dtype.kind == "f" else as_tensor(x, FLOAT)
+    return x if is_float(x.dtype) else as_tensor(x, FLOAT)
 
 
 def promote(*operands: TensorLike) -> list[Tensor]:
@@ -88,20 +97,59 @@ def promote(*operands: TensorLike) -> list[Tensor]:
     dtypes = {x.dtype for x in tensors if type(x) is Tensor}
     dtypes = dtypes or {to_array(x).dtype for x in operands}
     dtype = dtypes.pop() if len(dtypes) == 1 else functools.reduce(common_dtype, dtypes)
-    if dtype.kind != "f":
+    if not is_float(dtype):
         dtype = functools.reduce(with_scalar, [x for x in tensors if type(x) is not Tensor], dtype)
     return [as_tensor(x, dtype) if type(x) is Tensor else wrap(dtype.type(x)) for x in tensors]
+
+
+def promote_numbers(*operands: TensorLike) -> list[Tensor]:
+    """Like `promote`, for arithmetic that booleans lack: they count as int32."""
+    tensors = promote(*operands)
+    return [as_tensor(x, INT) for x in tensors] if tensors[0].dtype.kind == "b" else tensors
 
 
 def promote_floats(*operands: TensorLike) -> list[Tensor]:
     """Return the operands as tensors of one float dtype."""
     tensors = promote(*operands)
-    return tensors if tensors[0].dtype.kind == "f" else [as_float(x) for x in tensors]
+    return tensors if is_float(tensors[0].dtype) else [as_float(x) for x in tensors]
+
+
+def full_precision(formula: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Compute a formula of halves in float32 as a whole, so that no sum or square overflows."""
+
+    @functools.wraps(formula)
+    def rounded_once(*args: Any, **kwargs: Any) -> Any:
+        if not any(map(_holds_halves, (*args, *kwargs.values()))):
+            return formula(*args, **kwargs)
+        given = [as_tensor(x).dtype for x in (*args, *kwargs.values()) if _holds_floats(x)]
+        dtype = functools.reduce(common_dtype, given)
+        results = formula(*map(_wide, args), **{name: _wide(x) for name, x in kwargs.items()})
+        return nest.map_leaves(lambda y: as_tensor(y, dtype), results)
+
+    return rounded_once
+
+
+def _wide(x: Any) -> Any:
+    if not _holds_halves(x):
+        return x
+    wide = as_tensor(x, FLOAT)
+    if hasattr(x, "_logits"):
+        activation, axes, logits = x._logits
+        wide._logits = activation, axes, as_tensor(logits, FLOAT)
+    return wide
+
+
+def _holds_floats(x: Any) -> bool:
+    return isinstance(x, (Operand, np.ndarray)) and is_float(x.dtype)
+
+
+def _holds_halves(x: Any) -> bool:
+    return isinstance(x, (Operand, np.ndarray)) and is_half(x.dtype)
 
 
 @operation
 def convert_to_tensor(
-    x: TensorLike, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
+    x: TensorLike, dtype: DTypeLike = None, sparse: bool | None = None, ragged: bool | None = None
 ) -> Tensor:
     """Return `x` as a tensor of the same shape. Python floats become float32, and ints int32.
 
@@ -121,7 +169,7 @@ def convert_to_numpy(x: TensorLike) -> np.ndarray:
     return np.asarray(x.numpy() if isinstance(x, Readable) else x)
 
 
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: object) -> bool:
     """Say whether `x` is a tensor.
 
     >>> ops.is_tensor(ops.ones(2)), ops.is_tensor([1.0])
@@ -131,7 +179,7 @@ def is_tensor(x: Any) -> bool:
 
 
 @operation
-def cast(x: TensorLike, dtype: Any) -> Tensor:
+def cast(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """Convert each element to `dtype`. Floats become integers by rounding toward zero.
 
     >>> ops.cast([1.7, -1.7], "int32")

@@ -5,23 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from deepkit.core.dtypes import FLOAT
+from deepkit.configs.arguments import Axes
+from deepkit.core.dtypes import FLOAT, STRING
 from deepkit.core.operand import Operand
 from deepkit.core.primitive import BY_NAME
-from deepkit.core.tensor import Tensor, wrap
-from deepkit.ops import (
-    arithmetic,
-    arranging,
-    conversion,
-    cumulative,
-    indexing,
-    logic,
-    placement,
-    products,
-    reductions,
-    shapes,
-    updates,
-)
+from deepkit.core.tensor import Tensor, TensorLike, wrap
+from deepkit.ops import conversion, placement, products
+from deepkit.ops.arrays import arranging, indexing, shapes, updates
+from deepkit.ops.elementwise import arithmetic, logic
+from deepkit.ops.reducing import cumulative, reductions
 
 _Op = Callable[..., Tensor]
 
@@ -46,7 +38,7 @@ def _directly(name: str, is_reflected: bool = False) -> _Op:
     """Skip the conversions in the usual cases: most of a small op's time goes into them."""
     primitive, op = BY_NAME[name], getattr(arithmetic, name)
 
-    def method(x: Any, other: Any) -> Tensor:
+    def method(x: TensorLike, other: object) -> Tensor:
         call = op
         if type(x) is Tensor:
             if type(other) in (int, float) and x.dtype is FLOAT:
@@ -62,8 +54,13 @@ def _reflected(op: _Op) -> _Op:
 
 
 def _with_numbers_only(op: _Op) -> Callable[[Any, Any], Any]:
-    """Leave `x == None` and `x == "auto"` to Python, which answers False."""
-    return lambda x, other: NotImplemented if other is None or type(other) is str else op(x, other)
+    """Leave `x == None`, and `x == "auto"` for numbers, to Python, which answers False."""
+
+    def method(x: Operand, other: object) -> Any:
+        is_alien = other is None or (type(other) is str and x.dtype != STRING)
+        return NotImplemented if is_alien else op(x, other)
+
+    return method
 
 
 def _spread(op: _Op) -> _Op:
@@ -71,7 +68,7 @@ def _spread(op: _Op) -> _Op:
     return lambda x, *sizes: op(x, sizes[0] if len(sizes) == 1 else sizes)
 
 
-def _refuse_assignment(x: Operand, key: Any, value: Any) -> None:
+def _refuse_assignment(x: Operand, key: Any, value: object) -> None:
     raise TypeError(
         "Tensors can't be changed in place, since a derivative may still need the old values. "
         "Make a new one with `x = x.at[key].set(value)`, or use a Variable's `assign`."
@@ -110,7 +107,7 @@ _METHODS: dict[str, Any] = {
 def _reduction(op: _Op) -> _Op:
     """Make a method that `np.sum(x)` and its like can call too: they pass `dtype` and `out`."""
 
-    def method(x: Operand, axis: Any = None, keepdims: bool = False, **numpy: Any) -> Any:
+    def method(x: Operand, axis: Axes = None, keepdims: bool = False, **numpy: Any) -> Any:
         if any(numpy.values()):
             return getattr(conversion.convert_to_numpy(x), op.__name__)(
                 axis=axis, keepdims=keepdims, **numpy

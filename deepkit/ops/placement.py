@@ -14,6 +14,7 @@ _move: Linear = Linear(
     shape=lambda x, device: x.shape,
     transposes=[lambda dy, x, device: dy],
     batch=lambda x, device: _move(x, device=device),
+    keeps_halves=True,
     samples=[Sample((2, 3), device="cpu")],
 )
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from types import ModuleType
 
+from deepkit.core.aliases import Array
 from deepkit.core.primitive import Linear, Sample, align_mapped, broadcast_shapes
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Shape, Tensor, TensorLike
-from deepkit.ops import shapes
+from deepkit.ops.arrays import shapes
 from deepkit.ops.conversion import promote
+from deepkit.symbolic import operation
 
 
 def _product_shape(a: Tensor, b: Tensor) -> Shape:
@@ -21,11 +22,11 @@ def _product_shape(a: Tensor, b: Tensor) -> Shape:
     return (*broadcast_shapes("matmul", a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
 
 
-def _as_rows(x: Any) -> Any:
+def _as_rows(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-def _product(xp: Any, a: Any, b: Any) -> Any:
+def _product(xp: ModuleType, a: Array, b: Array) -> Array:
     if b.ndim == 2 < a.ndim:  # one large product is much faster than a stack of small ones
         return (_as_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
     return a @ b
@@ -63,6 +64,12 @@ _matmul: Linear = Linear(
 )
 
 
+def promote_factors(*operands: TensorLike) -> list[Tensor]:
+    """Like `promote`, but sums of products of int8 are taken in int32, as in Keras."""
+    tensors = promote(*operands)
+    return [x.astype("int32") for x in tensors] if tensors[0].dtype.char == "b" else tensors
+
+
 @operation
 def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
     """Return `x1 @ x2`: `(..., m, k)` times `(..., k, n)` is `(..., m, n)`.
@@ -72,7 +79,7 @@ def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
     >>> ops.matmul([[1.0, 2.0], [3.0, 4.0]], [1.0, 1.0])
     Tensor([3., 7.])
     """
-    a, b = promote(x1, x2)
+    a, b = promote_factors(x1, x2)
     if not a.ndim or not b.ndim:
         raise ValueError(
             f"`matmul` takes no scalars, but got the shapes {a.shape} and {b.shape}. Use `*`."

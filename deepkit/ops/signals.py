@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import math
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
+from deepkit.core.aliases import Array
+from deepkit.core.budget import afford
 from deepkit.core.dtypes import FLOAT
 from deepkit.core.errors import one_of
 from deepkit.core.primitive import Linear, Sample
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops import convolution, creation, shapes, slicing, windows
+from deepkit.ops.arrays import creation, shapes, slicing
 from deepkit.ops.conversion import as_float, as_tensor, promote_floats
-from deepkit.ops.logic import where
+from deepkit.ops.elementwise.logic import where
+from deepkit.ops.neural import convolution, windows
 from deepkit.ops.products import matrix_transpose
+from deepkit.symbolic import operation
 
 Complex = tuple[Tensor, Tensor]
 
 
-def _dft_forward(xp: Any, x: Any) -> Any:
+def _dft_forward(xp: ModuleType, x: Array) -> Array:
     y = xp.fft.fft(x[..., 0] + 1j * x[..., 1])
     return xp.stack([y.real, y.imag], -1).astype(x.dtype)
 
@@ -37,7 +41,7 @@ _dft: Linear = Linear(
 )
 
 
-def _parts(x: Any, rank: int = 1) -> list[Tensor]:
+def _parts(x: TensorLike, rank: int = 1) -> list[Tensor]:
     parts = promote_floats(*x) if isinstance(x, (tuple, list)) and len(x) == 2 else []
     if not parts or parts[0].shape != parts[1].shape or parts[0].ndim < rank:
         raise ValueError(
@@ -54,7 +58,7 @@ def _with_length(x: Tensor, length: int, before: int = 0) -> Tensor:
 
 
 @operation
-def fft(x: Any) -> Complex:
+def fft(x: TensorLike) -> Complex:
     """Return `y[k] = sum(x[j] * exp(-2 pi i j k / n))` along the last axis.
 
     >>> ops.fft(([1.0, 2.0], [0.0, 0.0]))
@@ -65,7 +69,7 @@ def fft(x: Any) -> Complex:
 
 
 @operation
-def fft2(x: Any) -> Complex:
+def fft2(x: TensorLike) -> Complex:
     """Return `fft` along both of the last two axes.
 
     >>> ops.fft2((ops.ones((2, 2)), ops.zeros((2, 2))))[0].tolist()
@@ -76,7 +80,7 @@ def fft2(x: Any) -> Complex:
 
 
 @operation
-def ifft2(x: Any) -> Complex:
+def ifft2(x: TensorLike) -> Complex:
     """Return the inverse of `fft2`.
 
     >>> ops.ifft2(([[4.0, 0.0], [0.0, 0.0]], ops.zeros((2, 2))))[0].tolist()
@@ -102,7 +106,7 @@ def rfft(x: TensorLike, fft_length: int | None = None) -> Complex:
 
 
 @operation
-def irfft(x: Any, fft_length: int | None = None) -> Tensor:
+def irfft(x: TensorLike, fft_length: int | None = None) -> Tensor:
     """Return the real signal whose `rfft` is `x`. An odd length must be given as `fft_length`.
 
     >>> ops.irfft(([4.0, 0.0, 0.0], [0.0, 0.0, 0.0]))
@@ -110,6 +114,7 @@ def irfft(x: Any, fft_length: int | None = None) -> Tensor:
     """
     real, imaginary = _parts(x)
     length = integer("fft_length", 2 * (real.shape[-1] - 1) if fft_length is None else fft_length)
+    afford(length, "A spectrum", 24)
     terms = np.arange(length // 2 + 1)
     shares = as_tensor(np.where(2 * terms % length, 2, 1) / length, real.dtype)  # mirrored or not
     swapped = [
@@ -140,7 +145,8 @@ def _taper(window: Any, length: int, fft_length: int, dtype: Any) -> Tensor:
         return creation.ones(fft_length, dtype)
     if isinstance(window, str):
         make = np.hanning if one_of("window", window, ("hann", "hamming")) == "hann" else np.hamming
-        window = make(length + 1)[:-1]  # periodic, so that overlapping windows add up evenly
+        # Periodic, so that overlapping windows add up evenly. A single point is the peak.
+        window = make(length + 1)[:-1] if length > 1 else make(1)
     weights = as_tensor(window, dtype)
     if weights.shape != (length,):
         raise ValueError(f"`window` must have shape ({length},), but got {weights.shape}.")
@@ -172,7 +178,7 @@ def stft(
 
 @operation
 def istft(
-    x: Any,
+    x: TensorLike,
     sequence_length: int,
     sequence_stride: int,
     fft_length: int,
@@ -251,6 +257,7 @@ def hanning(x: int) -> Tensor:
     >>> ops.hanning(3)
     Tensor([0., 1., 0.])
     """
+    afford(int(x), "A window", 32)
     return as_tensor(np.hanning(int(x)), FLOAT)
 
 
@@ -260,4 +267,5 @@ def kaiser(x: int, beta: float) -> Tensor:
     >>> ops.kaiser(3, 0.0)
     Tensor([1., 1., 1.])
     """
+    afford(int(x), "A window", 64)
     return as_tensor(np.kaiser(int(x), beta), FLOAT)

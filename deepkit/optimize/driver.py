@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from deepkit import optimizers
+from deepkit.configs.arguments import integer, number
 from deepkit.core import nest
-from deepkit.core.arguments import integer, number
+from deepkit.core.aliases import Function
+from deepkit.core.dtypes import is_float, is_number
 from deepkit.core.errors import one_of, short_traceback, suggestion
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Transaction, Variable, commit
@@ -23,7 +25,7 @@ from deepkit.optimize.listeners import Listeners
 from deepkit.optimize.objective import Objective
 from deepkit.optimize.result import Result
 from deepkit.optimizers.line_search import NO_DESCENT, NOT_FINITE, UNBOUNDED, Point, Step, Vector
-from deepkit.optimizers.searching import _Searching
+from deepkit.optimizers.searching import Searching
 
 _METHODS: dict[str, Callable[[], optimizers.Optimizer]] = {
     "gd": optimizers.SteepestDescent,
@@ -49,7 +51,7 @@ _ADVICE = {
 
 @short_traceback
 def minimize(
-    f: Callable[..., Any],
+    f: Function,
     x0: Any,
     method: Any = "lbfgs",
     max_steps: int = 2000,
@@ -111,12 +113,12 @@ def _as_variables(start: Any) -> Any:
 
 
 def _as_variable(start: Any) -> Variable:
-    if isinstance(start, Variable) and start.dtype.kind == "f":
+    if isinstance(start, Variable) and is_float(start.dtype):
         return start
     array = np.asarray(start)
-    if array.dtype.kind not in "biuf" or isinstance(start, Variable):
+    if not is_number(array.dtype) or isinstance(start, Variable):
         raise TypeError(f"`x0` must hold real numbers, and Variables floats, but got {start!r}.")
-    return Variable(array, dtype=array.dtype if array.dtype.kind == "f" else "float64", name="x")
+    return Variable(array, dtype=array.dtype if is_float(array.dtype) else "float64", name="x")
 
 
 def _optimizer_for(method: Any) -> optimizers.Optimizer:
@@ -161,7 +163,7 @@ class _Run:
         self.convergence = Convergence(self.here)
         self.losses = [self.here.loss]
         self.path = [objective.split(self.here.x)] if keep_path else None
-        self.searches = isinstance(optimizer, _Searching) and optimizer._searches
+        self.searches = isinstance(optimizer, Searching) and optimizer._searches
         self.idle_steps, self.least_steep = 0, steepness(self.here)
         self.saved: dict[Variable, Tensor] = {}
         self.counts = (0, 0)
@@ -233,7 +235,7 @@ class _Run:
 
     def _step(self) -> Step:
         objective, here = self.objective, self.here
-        if isinstance(self.optimizer, _Searching):
+        if isinstance(self.optimizer, Searching):
             step = self.optimizer._step(objective, here)
             # Assignments, such as those of random draws, make it another function from now on.
             is_stale = here.writes and not step.trouble

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from deepkit.configs.registry import Identifier
 from deepkit.core import nest
+from deepkit.core.aliases import Function
 from deepkit.core.variable import Variable
 from deepkit.optimize.result import Result
+from deepkit.optimizers.optimizer import Optimizer
 
 
 class Listeners:
@@ -19,7 +22,9 @@ class Listeners:
     stop_training = False
     metrics = ()
 
-    def __init__(self, given: Any, weights: list[Variable], optimizer: Any, steps: int) -> None:
+    def __init__(
+        self, given: Any, weights: list[Variable], optimizer: Optimizer | Identifier, steps: int
+    ) -> None:
         self.weights, self.optimizer = weights, optimizer
         callbacks = [each for each in nest.leaves(given) if each is not None]
         self._hooks = [each for each in callbacks if hasattr(each, "on_epoch_end")]
@@ -62,7 +67,7 @@ class Listeners:
         self._call("on_train_end", {"loss": loss})
 
 
-def _wants_result(function: Callable[..., Any]) -> bool:
+def _wants_result(function: Function) -> bool:
     """SciPy's rule: a function gets `x`, unless its argument is called `intermediate_result`."""
     try:
         return list(inspect.signature(function).parameters) == ["intermediate_result"]

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from deepkit.autodiff.transforms import grad, jvp, value_and_grad
-from deepkit.compiler.jit import Compiled, Trace
+from deepkit.compiler.jit import Compiled, jit
+from deepkit.compiler.state.guard import Guard
+from deepkit.compiler.trace import Trace
 from deepkit.core import nest
+from deepkit.core.aliases import Function
+from deepkit.core.dtypes import float_info
 from deepkit.core.errors import TracedValueError
 from deepkit.core.tensor import Tensor, live, wrap
 from deepkit.core.variable import Substitution, Variable
-from deepkit.ops.collectives import all_mean
+from deepkit.core.watched import Watched
 from deepkit.ops.conversion import as_tensor
+from deepkit.ops.reducing.collectives import all_mean
 from deepkit.optimizers.line_search import Point, Vector
 
 
-class Objective:
+class Objective(Watched, unwatched="arguments epsilon evaluations products _first _second"):
     """Evaluates `loss(*arguments)` with other values in the `weights`, and assigns nothing.
 
     `loss` returns a scalar and a function of no arguments that reports on it. `jit_compile` is
@@ -27,16 +32,16 @@ class Objective:
     """
 
     def __init__(
-        self, loss: Callable[..., Any], weights: Sequence[Variable], jit_compile: bool | str
+        self, loss: Function, weights: Sequence[Variable], jit_compile: bool | str
     ) -> None:
         self._loss, self.weights = loss, list(weights)
         self.arguments: tuple[Any, ...] = ()
         self.evaluations = self.products = 0
         self._ends = np.cumsum([weight.size for weight in self.weights]).tolist()
-        limits = [np.finfo(weight.dtype) for weight in self.weights]
+        limits = [float_info(weight.dtype) for weight in self.weights]
         self.epsilon = max(float(limit.eps) for limit in limits)
         self.reach = min(float(limit.max) for limit in limits) ** 0.5
-        prepare: Any = {True: Compiled, False: lambda f: f, "auto": _CompiledIfItPays}[jit_compile]
+        prepare: Any = {True: jit, False: lambda f: f, "auto": _CompiledIfItPays}[jit_compile]
         self._first, self._second = prepare(self._loss_and_gradient), prepare(self._hessian_product)
 
     def position(self) -> Vector:
@@ -56,7 +61,7 @@ class Objective:
         """Return the loss and its gradient."""
         self.evaluations += 1
         loss, gradients, writes, logs = self._first(self._tensors(x), *self.arguments)
-        self.epsilon = max(self.epsilon, float(np.finfo(loss.dtype).eps))
+        self.epsilon = max(self.epsilon, float(float_info(loss.dtype).eps))
         return Point(x, float(loss), _joined(gradients), writes, logs)
 
     def hessian_times(self, x: Vector, v: Vector) -> Vector:
@@ -110,13 +115,6 @@ def _checked(loss: Any) -> Tensor:
     return tensor.reshape(())
 
 
-class _Quiet(Compiled):
-    """Nobody asked for compilation, so nobody is told if it can't be done."""
-
-    def _give_up(self, reason: str) -> None:
-        self._gave_up = True
-
-
 class _CompiledIfItPays:
     """Runs eagerly until that has cost about as much as compiling would.
 
@@ -125,8 +123,8 @@ class _CompiledIfItPays:
 
     _FIRST_CALLS = 8
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._eager, self._compiled = function, _Quiet(function)
+    def __init__(self, function: Function) -> None:
+        self._eager, self._compiled = function, Compiled(function)
         self._calls, self._eager_calls = 0, math.inf
 
     def __call__(self, *vectors: list[Tensor]) -> Any:
@@ -140,9 +138,12 @@ class _CompiledIfItPays:
             size = len(vectors[0])
             return self._eager(*(tensors[n : n + size] for n in range(0, len(tensors), size)))
 
+        state = Guard([self._eager])
         try:
             nodes = Trace(call, nest.leaves(vectors)).graph.nodes
         except TracedValueError:
             return math.inf
+        finally:
+            state.restore()  # this is no real call
         elements = sum(math.prod(value.shape) for node in nodes for value in node.outputs)
         return (0.1 + 2e-3 * len(nodes)) / (1e-5 * (len(nodes) + 1) + 1e-9 * elements)  # in seconds

@@ -6,10 +6,11 @@ import math
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Variable
 from deepkit.optimizers.optimizer import Change, Optimizer
+from deepkit.optimizers.schedules import LearningRate
 
 
 def _rms(x: Tensor) -> Tensor:
@@ -34,7 +35,7 @@ class Adafactor(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         beta_2_decay: float = -0.8,
         epsilon_1: float = 1e-30,
         epsilon_2: float = 1e-3,

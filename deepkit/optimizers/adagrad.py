@@ -6,14 +6,17 @@ import math
 from typing import Any
 
 from deepkit import initializers, ops
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Variable
 from deepkit.optimizers.optimizer import Change, Optimizer, checked_epsilon
+from deepkit.optimizers.schedules import LearningRate
 
 
 class _SumOfSquares(Optimizer):
-    def __init__(self, learning_rate: Any, initial_accumulator_value: float, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: LearningRate, initial_accumulator_value: float, **kwargs: Any
+    ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.initial_accumulator_value = number(
             "initial_accumulator_value", initial_accumulator_value
@@ -39,7 +42,7 @@ class Adagrad(_SumOfSquares):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         initial_accumulator_value: float = 0.1,
         epsilon: float = 1e-7,
         **kwargs: Any,
@@ -66,7 +69,11 @@ class Adadelta(Optimizer):
     slots = ("square", "square_move")
 
     def __init__(
-        self, learning_rate: Any = 0.001, rho: float = 0.95, epsilon: float = 1e-7, **kwargs: Any
+        self,
+        learning_rate: LearningRate = 0.001,
+        rho: float = 0.95,
+        epsilon: float = 1e-7,
+        **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.rho, self.epsilon = number("rho", rho, 0, 1), checked_epsilon(epsilon)
@@ -94,7 +101,7 @@ class Ftrl(_SumOfSquares):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         learning_rate_power: float = -0.5,
         initial_accumulator_value: float = 0.1,
         l1_regularization_strength: float = 0.0,

@@ -7,7 +7,8 @@ from typing import Any
 from deepkit.core.errors import one_of
 from deepkit.core.tensor import Shape
 from deepkit.optimizers.line_search import Function, Point, Vector, dot
-from deepkit.optimizers.searching import State, _Searching
+from deepkit.optimizers.schedules import LearningRate
+from deepkit.optimizers.searching import Searching, State
 
 # Of the new gradient g, the old one h, and the old direction d. On a quadratic, all four agree.
 _BETAS = {
@@ -24,7 +25,7 @@ _FULL_NAMES = {
 }
 
 
-class ConjugateGradient(_Searching):
+class ConjugateGradient(Searching):
     """Go along `d = -g + beta * d`, so that a step doesn't undo the ones before it.
 
     A quadratic in n weights takes n steps. `variant` chooses the formula for `beta`: "hs"
@@ -40,7 +41,9 @@ class ConjugateGradient(_Searching):
 
     _flatness = 0.1
 
-    def __init__(self, learning_rate: Any = None, variant: str = "hs", **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: LearningRate | None = None, variant: str = "hs", **kwargs: Any
+    ) -> None:
         if isinstance(learning_rate, str):
             raise TypeError(f"Name the argument: `ConjugateGradient(variant={learning_rate!r})`.")
         super().__init__(learning_rate, **kwargs)

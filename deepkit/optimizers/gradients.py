@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
 from deepkit.core.errors import warn
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Variable

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
+from deepkit.core.budget import afford
 from deepkit.core.tensor import Shape
 from deepkit.optimizers.line_search import Function, Point, Vector, dot
-from deepkit.optimizers.searching import State, _Searching
+from deepkit.optimizers.schedules import LearningRate
+from deepkit.optimizers.searching import Searching, State
 
 
-class LBFGS(_Searching):
+class LBFGS(Searching):
     """Imitate Newton's method, with the curvature that the last `history_size` steps have shown.
 
     A step `s` that changed the gradient by `y` says that the inverse Hessian maps `y` to `s`. Under
@@ -30,11 +32,14 @@ class LBFGS(_Searching):
     True
     """
 
-    def __init__(self, learning_rate: Any = None, history_size: int = 20, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: LearningRate | None = None, history_size: int = 20, **kwargs: Any
+    ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.history_size = integer("history_size", history_size)
 
     def _shapes(self, size: int) -> dict[str, Shape]:
+        afford(self.history_size, "The history", 2048)
         pairs = {f"{part}_{n}": (size,) for n in range(self.history_size) for part in "sy"}
         return {"count": (), "diagonal": (size,), **pairs}
 

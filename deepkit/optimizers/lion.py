@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
 from deepkit.core.tensor import Tensor
 from deepkit.optimizers.optimizer import Change, Optimizer
+from deepkit.optimizers.schedules import LearningRate
 
 
 class Lion(Optimizer):
@@ -25,7 +26,11 @@ class Lion(Optimizer):
     slots = ("mean",)
 
     def __init__(
-        self, learning_rate: Any = 0.001, beta_1: float = 0.9, beta_2: float = 0.99, **kwargs: Any
+        self,
+        learning_rate: LearningRate = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.99,
+        **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.beta_1, self.beta_2 = number("beta_1", beta_1, 0, 1), number("beta_2", beta_2, 0, 1)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
 from deepkit.core.tensor import Shape
 from deepkit.optimizers.line_search import Function, Point, Vector, dot
-from deepkit.optimizers.searching import State, _Searching
+from deepkit.optimizers.schedules import LearningRate
+from deepkit.optimizers.searching import Searching, State
 
 
-class Newton(_Searching):
+class Newton(Searching):
     """Go to the minimum of the loss's quadratic approximation: solve `H d = -g`.
 
     Where the curvature is negative, the Hessian `H` is damped until it is positive. Its memory
@@ -24,7 +25,9 @@ class Newton(_Searching):
     1
     """
 
-    def __init__(self, learning_rate: Any = None, max_weights: int = 3000, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: LearningRate | None = None, max_weights: int = 3000, **kwargs: Any
+    ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.max_weights = integer("max_weights", max_weights)
 
@@ -60,7 +63,7 @@ class Newton(_Searching):
         return -units * (axes @ (units * here.gradient @ axes / curvatures))
 
 
-class NewtonCG(_Searching):
+class NewtonCG(Searching):
     """Newton's method for many weights: solve `H d = -g` roughly, by conjugate gradients.
 
     Each of up to `max_inner_steps` inner steps takes one product of the Hessian with a vector, so
@@ -74,7 +77,7 @@ class NewtonCG(_Searching):
     """
 
     def __init__(
-        self, learning_rate: Any = None, max_inner_steps: int = 200, **kwargs: Any
+        self, learning_rate: LearningRate | None = None, max_inner_steps: int = 200, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.max_inner_steps = integer("max_inner_steps", max_inner_steps)

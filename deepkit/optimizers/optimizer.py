@@ -8,22 +8,30 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from deepkit import initializers, ops
+from deepkit.configs.arguments import integer, number
+from deepkit.configs.configurable import Configurable, as_plain, is_built_in, unique_name
+from deepkit.configs.registry import (
+    Config,
+    CustomObjects,
+    Identifier,
+    Registry,
+    custom_object,
+    custom_object_scope,
+)
 from deepkit.core import nest
-from deepkit.core.arguments import integer, number
-from deepkit.core.config import Configurable, as_plain, is_built_in, unique_name
-from deepkit.core.dtypes import EPSILON
-from deepkit.core.errors import reject_unknown
+from deepkit.core.dtypes import DTypeLike, widened
+from deepkit.core.errors import Absent, reject_unknown
 from deepkit.core.graph import on_behalf_of
 from deepkit.core.levels import outside_levels
-from deepkit.core.missing import Absent
-from deepkit.core.registry import Registry, custom_object, custom_object_scope
-from deepkit.core.settings import Settings, in_use
+from deepkit.core.phase import owned_by
 from deepkit.core.tensor import Shape, Tensor, TensorLike
 from deepkit.core.variable import Substitution, Transaction, Variable
-from deepkit.ops.collectives import all_mean
+from deepkit.core.watched import defaults
 from deepkit.ops.conversion import as_tensor
+from deepkit.ops.reducing.collectives import all_mean
 from deepkit.optimizers import schedules
 from deepkit.optimizers.gradients import checked_bounds, checked_gradients, clip_norms, clip_values
+from deepkit.optimizers.schedules import LearningRate
 
 REGISTRY = Registry("optimizer", "keras.optimizers")
 
@@ -32,16 +40,16 @@ Change = tuple[Tensor, Sequence[Tensor]]  # what to subtract from a weight; its 
 _OF_THE_BASE = ("_calls", "_rate", "_slots", "_variables", "_undecayed")
 
 
-def _optional(check: Any, name: str, value: Any, *bounds: Any) -> Any:
+def _optional(check: Any, name: str, value: object, *bounds: Any) -> Any:
     return None if value is None else check(name, value, *bounds)
 
 
 def checked_epsilon(epsilon: float | None) -> float:
     """Return the guard against dividing by zero. None is Keras 2's way to ask for the default."""
-    return EPSILON if epsilon is None else number("epsilon", epsilon)
+    return defaults.epsilon if epsilon is None else number("epsilon", epsilon)
 
 
-class Optimizer(Configurable, Settings):
+class Optimizer(Configurable, unwatched="build"):
     """The base class. A subclass names its `slots` and defines `change`.
 
     One step goes: divide by `loss_scale_factor`; average over `gradient_accumulation_steps`; clip
@@ -64,15 +72,14 @@ class Optimizer(Configurable, Settings):
 
     minimize = Absent("Take gradients with a `GradientTape`, and pass them to `apply_gradients`.")
 
-    _registry = REGISTRY
-    _unwatched = frozenset({"built", "_weights", "learning_rate", "lr"})
+    __registry__ = REGISTRY
 
     slots: tuple[str, ...] = ()  # one variable of each name for each weight, starting at zero
     _sees_weight = False  # whether `change` gets the weight itself, after its slots
 
     def __init__(
         self,
-        learning_rate: Any,
+        learning_rate: LearningRate,
         weight_decay: float | None = None,
         clipnorm: float | None = None,
         clipvalue: float | tuple[float | None, float | None] | None = None,
@@ -108,8 +115,9 @@ class Optimizer(Configurable, Settings):
         self._slots: dict[tuple[Variable, str], Variable] = {}
         self._variables: list[Variable] = []
         self._undecayed: tuple[list[Variable], list[str]] = ([], [])
-        self._calls = Variable(0, dtype="int32", trainable=False, name="iteration")
-        self._rate = Variable(0.0, trainable=False, name="learning_rate")
+        with owned_by(self):
+            self._calls = Variable(0, dtype="int32", trainable=False, name="iteration")
+            self._rate = Variable(0.0, trainable=False, name="learning_rate")
         self._schedule: Any = None
         self.learning_rate = learning_rate
 
@@ -122,9 +130,15 @@ class Optimizer(Configurable, Settings):
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: TensorLike) -> None:
         """Update one weight. Optimizers written for Keras override this rather than `change`."""
         slots = [self._slot(variable, name) for name in self.slots]
-        rate, step = (ops.cast(x, variable.dtype) for x in (learning_rate, self.iterations + 1))
-        seen = [*slots, variable] if self._sees_weight else slots
-        change, new_values = self.change(gradient, rate, step, *(each.value for each in seen))
+        seen = [
+            gradient,
+            learning_rate,
+            self.iterations + 1,
+            *slots,
+            *[variable] * self._sees_weight,
+        ]
+        # In 16 bits, a rule's 0.999 might be 1.
+        change, new_values = self.change(*(as_tensor(x, widened(variable.dtype)) for x in seen))
         for slot, value in zip(slots, new_values, strict=True):
             slot.assign(value)
         variable.assign_sub(change)
@@ -137,7 +151,7 @@ class Optimizer(Configurable, Settings):
         if self._schedule is None:
             return self._rate
         if isinstance(self._schedule, schedules.LearningRateSchedule):
-            return as_tensor(in_use(self._schedule)(self._calls.value))
+            return as_tensor(self._schedule(self._calls.value))
         return as_tensor(self._schedule())
 
     @learning_rate.setter
@@ -218,18 +232,22 @@ class Optimizer(Configurable, Settings):
     def add_variable(
         self,
         shape: Shape,
-        initializer: Any = "zeros",
-        dtype: Any = None,
+        initializer: Identifier = "zeros",
+        dtype: DTypeLike = None,
         *,
         name: str | None = None,
     ) -> Variable:
         """Make a variable that belongs to the optimizer's state."""
-        variable = Variable(initializers.get(initializer), shape, dtype, trainable=False, name=name)
+        with owned_by(self):
+            variable = Variable(initializers.get(initializer), shape, dtype, False, name=name)
         self._variables.append(variable)
         return variable
 
     def add_variable_from_reference(
-        self, reference_variable: Variable, name: str | None = None, initializer: Any = "zeros"
+        self,
+        reference_variable: Variable,
+        name: str | None = None,
+        initializer: Identifier = "zeros",
     ) -> Variable:
         """Make a variable of the optimizer's state that is shaped like a weight."""
         like = reference_variable
@@ -237,7 +255,7 @@ class Optimizer(Configurable, Settings):
         return self.add_variable(like.shape, initializer, like.dtype, name=name)
 
     def add_optimizer_variables(
-        self, trainable_variables: Iterable[Variable], name: Any, initializer: Any = "zeros"
+        self, trainable_variables: Iterable[Variable], name: Any, initializer: Identifier = "zeros"
     ) -> Any:
         """Return a list with a new variable for each weight; for several names, a list for each."""
         names = [name] if isinstance(name, str) else list(name)
@@ -264,7 +282,7 @@ class Optimizer(Configurable, Settings):
         """Spare these weights from `weight_decay`, and those whose names match these patterns."""
         self._undecayed = list(var_list or ()), list(var_names or ())
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         config = super().get_config()
         if "learning_rate" in config:
             config["learning_rate"] = as_plain(self._schedule or self._rate)
@@ -282,10 +300,9 @@ class Optimizer(Configurable, Settings):
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
 
     def apply(
-        self, grads: Sequence[Any], trainable_variables: Iterable[Variable] | None = None
+        self, grads: Sequence[TensorLike], trainable_variables: Iterable[Variable] | None = None
     ) -> None:
         """Take one step, given the gradients and their weights (by default, those of `build`)."""
-        self._mark_used()
         variables = list(self._weights if trainable_variables is None else trainable_variables)
         gradients = checked_gradients(list(grads), variables)
         if any(variable not in self._weights for variable in variables):
@@ -302,11 +319,14 @@ class Optimizer(Configurable, Settings):
                 self._average(list(gradients))
             for variable in gradients:
                 if variable.constraint is not None:
-                    variable.assign(in_use(variable.constraint)(variable.value))
+                    variable.assign(variable.constraint(variable.value))
             self._calls.assign_add(1)
 
     def stateless_apply(
-        self, optimizer_variables: Sequence[Any], grads: Sequence[Any], trainable_variables: Any
+        self,
+        optimizer_variables: Sequence[TensorLike],
+        grads: Sequence[TensorLike],
+        trainable_variables: Any,
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Return the weights and `variables` after a step from these values. Nothing changes."""
         if not self.built:
@@ -332,7 +352,7 @@ class Optimizer(Configurable, Settings):
     def _accumulate(self, gradients: dict[Variable, Tensor], steps: int) -> None:
         is_due = (self._calls + 1) % steps == 0
         totals = {w: self._slot(w, "gradient_accumulator") + g for w, g in gradients.items()}
-        with _only_if(is_due):
+        with only_if(is_due):
             self._update({variable: total / steps for variable, total in totals.items()})
         for variable, total in totals.items():
             self._slot(variable, "gradient_accumulator").assign(ops.where(is_due, 0, total))
@@ -342,8 +362,8 @@ class Optimizer(Configurable, Settings):
         if self.decay:
             rate = rate / (1 + self.decay * ops.cast(self.iterations, "float32"))
         for variable, gradient in zip(gradients, self._clipped([*gradients.values()]), strict=True):
-            if self.weight_decay and self._decays(variable):
-                variable.assign_sub(variable * (self.weight_decay * rate.astype(variable.dtype)))
+            if (decay := self._decay_of(variable)) and self._decays(variable):
+                variable.assign_sub(variable * (decay * rate.astype(variable.dtype)))
             with on_behalf_of(self.name):
                 self.update_step(gradient, variable, rate)
 
@@ -353,6 +373,9 @@ class Optimizer(Configurable, Settings):
         if limit := self.clipnorm or self.global_clipnorm:
             return clip_norms(gradients, limit, together=not self.clipnorm)
         return gradients
+
+    def _decay_of(self, variable: Variable) -> float | None:
+        return self.weight_decay
 
     def _decays(self, variable: Variable) -> bool:
         spared, patterns = self._undecayed
@@ -365,7 +388,7 @@ class Optimizer(Configurable, Settings):
             average = self._slot(variable, "average")
             average.assign(momentum * average + (1 - momentum) * variable)
         if self.ema_overwrite_frequency:
-            with _only_if((self.iterations + 1) % self.ema_overwrite_frequency == 0):
+            with only_if((self.iterations + 1) % self.ema_overwrite_frequency == 0):
                 self.finalize_variable_values(variables)
 
     def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
@@ -376,7 +399,7 @@ class Optimizer(Configurable, Settings):
 
 
 @contextlib.contextmanager
-def _only_if(condition: Tensor) -> Iterator[None]:
+def only_if(condition: Tensor) -> Iterator[None]:
     """Keep the block's assignments only if `condition` holds, which a trace can't know yet."""
     with Transaction() as block:
         yield
@@ -392,8 +415,8 @@ def _spelt_right(name: str) -> str:
     return next((known for known in REGISTRY.entries if known.lower() == name.lower()), name)
 
 
-def get(identifier: Any) -> Optimizer:
-    """Return the optimizer of that name with its defaults, or an optimizer as it is.
+def get(identifier: Any) -> Any:
+    """Return the optimizer of that name with its defaults, or an optimizer or None as it is.
 
     >>> type(deepkit.optimizers.get("adam")).__name__
     'Adam'
@@ -403,14 +426,14 @@ def get(identifier: Any) -> Optimizer:
     elif isinstance(identifier, dict) and isinstance(identifier.get("class_name"), str):
         identifier = identifier | {"class_name": _spelt_right(identifier["class_name"])}
     found = REGISTRY.get(identifier)
-    if not isinstance(found, Optimizer):
+    if not isinstance(found, Optimizer | None):
         raise TypeError(
             f"`optimizer` must be a name such as 'adam' or a deepkit optimizer, but got {found!r}."
         )
     return found
 
 
-def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> Optimizer:
+def deserialize(config: Identifier, custom_objects: CustomObjects = None) -> Optimizer:
     """Make the optimizer that `serialize` described. `custom_objects` names your own classes."""
     with custom_object_scope(custom_objects):
         return get(config)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
 from deepkit.core.tensor import Tensor
 from deepkit.optimizers.optimizer import REGISTRY, Change, Optimizer, checked_epsilon
+from deepkit.optimizers.schedules import LearningRate
 
 
 @REGISTRY.register("rmsprop")
@@ -25,7 +26,7 @@ class RMSprop(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         rho: float = 0.9,
         momentum: float = 0.0,
         epsilon: float = 1e-7,

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from deepkit import ops
-from deepkit.core.arguments import integer, number
-from deepkit.core.config import Configurable, serialize
-from deepkit.core.registry import Registry, custom_object_scope
-from deepkit.core.settings import Settings
-from deepkit.core.tensor import Tensor, TensorLike
+from deepkit.configs.arguments import integer, number
+from deepkit.configs.configurable import Configurable, serialize
+from deepkit.configs.registry import Config, CustomObjects, Registry, custom_object_scope
+from deepkit.core.tensor import Readable, Tensor, TensorLike
 
 __all__ = [
     "CosineDecay",
@@ -29,7 +28,7 @@ __all__ = [
 _REGISTRY = Registry("learning rate schedule", "keras.optimizers.schedules")
 
 
-class LearningRateSchedule(Configurable, Settings):
+class LearningRateSchedule(Configurable):
     """The base class. A subclass defines `__call__(step)` in ops; `step` counts from 0.
 
     >>> class Harmonic(deepkit.optimizers.schedules.LearningRateSchedule):
@@ -39,16 +38,25 @@ class LearningRateSchedule(Configurable, Settings):
     Tensor(0.5)
     """
 
-    _registry = _REGISTRY
+    __registry__ = _REGISTRY
 
     def __call__(self, step: TensorLike) -> TensorLike:
         raise NotImplementedError(f"{type(self).__name__} needs a `__call__(step)` method.")
 
 
-def _positive(name: str, value: Any) -> Any:
+LearningRate = float | LearningRateSchedule | Callable[[], float]
+
+
+def _positive(name: str, value: object) -> Any:
     if not number(name, value, -math.inf) > 0:
         raise ValueError(f"`{name}` must be above 0, but got {value!r}.")
     return value
+
+
+def _start(rate: Any) -> Any:
+    """A variable, such as `optimizer.learning_rate`, is kept and read at each step."""
+    is_scalar = isinstance(rate, Readable) and rate.shape == ()
+    return rate if is_scalar else number("initial_learning_rate", rate)
 
 
 def _rates(values: Sequence[float]) -> list[float]:
@@ -64,7 +72,7 @@ def _half_cosine(share: Tensor) -> Tensor:
 
 class _Decay(LearningRateSchedule):
     def __init__(self, initial_learning_rate: float, decay_steps: float, name: str) -> None:
-        self.initial_learning_rate = number("initial_learning_rate", initial_learning_rate)
+        self.initial_learning_rate = _start(initial_learning_rate)
         self.decay_steps, self.name = _positive("decay_steps", decay_steps), name
 
     def _periods(self, step: TensorLike, whole: bool) -> Tensor:
@@ -199,7 +207,7 @@ class CosineDecayRestarts(LearningRateSchedule):
         alpha: float = 0.0,
         name: str = "SGDRDecay",
     ) -> None:
-        self.initial_learning_rate = number("initial_learning_rate", initial_learning_rate)
+        self.initial_learning_rate = _start(initial_learning_rate)
         self.first_decay_steps = _positive("first_decay_steps", first_decay_steps)
         self.t_mul, self.m_mul = _positive("t_mul", t_mul), number("m_mul", m_mul)
         self.alpha, self.name = number("alpha", alpha), name
@@ -257,7 +265,7 @@ class CycledList(LearningRateSchedule):
         return ops.take(self.values, ops.cast(step, "int32") // self.steps_each % len(self.values))
 
 
-def deserialize(config: dict[str, Any], custom_objects: dict[str, Any] | None = None) -> Any:
+def deserialize(config: Config, custom_objects: CustomObjects = None) -> Any:
     """Make the schedule that `serialize` described."""
     with custom_object_scope(custom_objects):
         return _REGISTRY.revive(config)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.settings import in_use
-from deepkit.core.tensor import Shape, Tensor
+from deepkit.configs.registry import Config, Identifier
+from deepkit.core.tensor import Shape, Tensor, TensorLike
 from deepkit.core.variable import Substitution, Transaction, Variable
 from deepkit.optimizers.line_search import (
     NOT_FINITE,
@@ -21,11 +21,12 @@ from deepkit.optimizers.line_search import (
     line_search,
 )
 from deepkit.optimizers.optimizer import Change, Optimizer, get
+from deepkit.optimizers.schedules import LearningRate
 
 State = dict[str, Any]  # the arrays in an optimizer's variables, by name; zeros at a fresh start
 
 
-class _Searching(Optimizer):
+class Searching(Optimizer, abstract=True):
     """A subclass says what it remembers (`_shapes`), its `_direction`, and how to `_learn`.
 
     A step works on a copy of the state and evaluates the loss without effects. Everything is
@@ -34,14 +35,19 @@ class _Searching(Optimizer):
 
     _flatness = 0.9  # the share of the first slope that may be left at the end of a line search
 
-    def __init__(self, learning_rate: Any = None, step_rule: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        learning_rate: LearningRate | None = None,
+        step_rule: Optimizer | Identifier = None,
+        **kwargs: Any,
+    ) -> None:
         learning_rate = kwargs.pop("lr", learning_rate)
         self.step_rule, self._has_rate = None, True
         super().__init__(1.0 if learning_rate is None else learning_rate, **kwargs)
         self.step_rule = None if step_rule is None else get(step_rule)
         self._has_rate = learning_rate is not None
         self._state: dict[str, Variable] = {}
-        if isinstance(self.step_rule, _Searching) or (self.step_rule and self._has_rate):
+        if isinstance(self.step_rule, Searching) or (self.step_rule and self._has_rate):
             raise ValueError(
                 "`step_rule` takes the place of `learning_rate`, and must be an optimizer that has "
                 "one, such as `SGD(0.1, momentum=0.9)` or `Adam()`."
@@ -106,9 +112,7 @@ class _Searching(Optimizer):
         shapes = {"fall": (), **self._shapes(sum(weight.size for weight in weights))}
         dtype = np.result_type("float32", *(weight.dtype for weight in weights))
         self._state = {
-            name: Variable(
-                np.zeros(shape, dtype if shape else "float64"), None, None, False, name=name
-            )
+            name: Variable(np.zeros, shape, dtype if shape else "float64", False, name=name)
             for name, shape in shapes.items()
         }
         self._weights = {}
@@ -120,7 +124,7 @@ class _Searching(Optimizer):
         """With `use_ema`, here or in the step rule, give these weights their running means."""
         Optimizer.finalize_variable_values(self.step_rule or self, var_list)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         config = super().get_config()
         return config if self._has_rate else {**config, "learning_rate": None}
 
@@ -130,7 +134,7 @@ class _Searching(Optimizer):
         return rate * gradient, ()
 
     def apply(
-        self, grads: Sequence[Any], trainable_variables: Iterable[Variable] | None = None
+        self, grads: Sequence[TensorLike], trainable_variables: Iterable[Variable] | None = None
     ) -> None:
         """Refuse: gradients alone aren't enough for this optimizer."""
         raise TypeError(
@@ -223,12 +227,12 @@ def _constrained(function: Function, point: Point) -> Point:
         scope.give(function.weights, function.split(point.x))
         for weight in function.weights:
             if weight.constraint:
-                weight.assign(in_use(weight.constraint)(weight.value))
+                weight.assign(weight.constraint(weight.value))
         x = function.position()
     return point if np.array_equal(x, point.x) else function.at(x)
 
 
-class SteepestDescent(_Searching):
+class SteepestDescent(Searching):
     """Go against the gradient, as far as the loss falls.
 
     It needs no learning rate, but zigzags in a narrow valley. The arguments are those of `LBFGS`.

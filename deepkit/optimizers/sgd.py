@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from deepkit.core.arguments import number
+from deepkit.configs.arguments import number
 from deepkit.core.tensor import Tensor
 from deepkit.optimizers.optimizer import Change, Optimizer
+from deepkit.optimizers.schedules import LearningRate
 
 
 class SGD(Optimizer):
@@ -22,7 +23,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.01,
+        learning_rate: LearningRate = 0.01,
         momentum: float = 0.0,
         nesterov: bool = False,
         **kwargs: Any,

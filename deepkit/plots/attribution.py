@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from deepkit import ops
 from deepkit.autodiff.tape import GradientTape
-from deepkit.core.tensor import Tensor
+from deepkit.core.aliases import Nest
+from deepkit.core.tensor import Tensor, TensorLike
+from deepkit.layers.layer import Layer
 from deepkit.plots.grids import as_images, caption, cells, draw_image, name_row, shades
 from deepkit.plots.probe import all_layers, channels_last, find_layer, has_filters, watching
-from deepkit.plots.style import ClassNames, class_name, finished, read_classes, same_length
+from deepkit.plots.style import Canvas, ClassNames, class_name, finished, read_classes, same_length
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 
-def _scores(outputs: Any, classes: Any) -> tuple[Tensor, np.ndarray]:
+def _scores(outputs: Nest, classes: Any) -> tuple[Tensor, np.ndarray]:
     """Return the sum of the chosen classes' scores before any softmax, and those classes."""
     if not isinstance(outputs, Tensor) or outputs.ndim != 2:
         raise ValueError(
@@ -35,7 +40,7 @@ def _scores(outputs: Any, classes: Any) -> tuple[Tensor, np.ndarray]:
     return ops.sum(scores * (chosen[:, None] == np.arange(width)).astype(scores.dtype)), chosen
 
 
-def _batch(images: Any, classes: Any, limit: int) -> tuple[np.ndarray, Tensor]:
+def _batch(images: TensorLike, classes: Any, limit: int) -> tuple[np.ndarray, Tensor]:
     pictures = as_images(images, "images", limit)
     same_length(images=images, classes=classes if np.ndim(classes) else None)
     return pictures, ops.cast(np.asarray(images[:limit]), "float32")
@@ -56,14 +61,14 @@ def _two_rows(
 
 
 def saliency(
-    model: Any,
-    images: Any,
+    model: Model,
+    images: TensorLike,
     classes: Any = None,
     *,
     class_names: ClassNames = None,
     limit: int = 8,
     title: str | None = None,
-    into: Any = None,
+    into: Canvas = None,
 ) -> Any:
     """Draw `|d score / d pixel|`, the largest over the channels (Simonyan et al., 2014).
 
@@ -91,15 +96,15 @@ def saliency(
 
 
 def grad_cam(
-    model: Any,
-    images: Any,
+    model: Model,
+    images: TensorLike,
     classes: Any = None,
     *,
-    layer: Any = None,
+    layer: Layer | None = None,
     class_names: ClassNames = None,
     limit: int = 8,
     title: str | None = None,
-    into: Any = None,
+    into: Canvas = None,
 ) -> Any:
     """Draw where a convolution found the evidence for a class (Selvaraju et al., 2017).
 

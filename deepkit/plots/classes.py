@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deepkit.core.aliases import Nest
+from deepkit.core.tensor import TensorLike
 from deepkit.plots.style import (
     COLOURS,
+    Canvas,
     ClassNames,
     class_name,
     finished,
@@ -20,19 +23,22 @@ from deepkit.plots.style import (
     same_length,
 )
 
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
+
 MOST_CLASSES = 2000
 _MOST_WITH_NUMBERS, _MOST_WITH_NAMES = 25, 40
 _GRID = 200
 
 
 def confusion_matrix(
-    labels: Any,
-    predictions: Any,
+    labels: TensorLike,
+    predictions: TensorLike,
     *,
     class_names: ClassNames = None,
     normalize: bool = False,
     title: str | None = None,
-    into: Any = None,
+    into: Canvas = None,
 ) -> Any:
     """Draw how often each true class (a row) was taken for each class (a column).
 
@@ -97,13 +103,13 @@ def _keys(class_names: Any) -> Any:
 
 
 def decision_boundary(
-    model: Any,
-    x: Any,
-    labels: Any,
+    model: Model,
+    x: Nest,
+    labels: TensorLike,
     *,
     class_names: ClassNames = None,
     title: str | None = None,
-    into: Any = None,
+    into: Canvas = None,
 ) -> Any:
     """Draw points `(n, 2)` on the regions that a classifier gives to each class.
 

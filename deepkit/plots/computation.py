@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from deepkit import ops
 from deepkit.autodiff.reverse import Record, history, sweep
 from deepkit.autodiff.tape import GradientTape
+from deepkit.core.aliases import Function, Nest
+from deepkit.core.dtypes import is_float
 from deepkit.core.errors import one_of
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Substitution, Variable
@@ -31,7 +33,7 @@ def _numbers(tensor: Tensor) -> str:
     return " ".join(text.split())
 
 
-def _argument_names(fun: Callable[..., Any], count: int) -> list[str]:
+def _argument_names(fun: Function, count: int) -> list[str]:
     try:
         parameters = inspect.signature(fun).parameters.values()
     except ValueError:
@@ -40,7 +42,7 @@ def _argument_names(fun: Callable[..., Any], count: int) -> list[str]:
     return [*names, *(f"x{n}" for n in range(len(names), count))][:count]
 
 
-def computation_graph(fun: Callable[..., Any], *args: Any, rankdir: str = "LR") -> Any:
+def computation_graph(fun: Function, *args: Any, rankdir: str = "LR") -> Any:
     """Draw the ops of `fun(*args)`, each with its value and the result's gradient by that value.
 
     The gradient is that of the result's sum. Python numbers, float arrays and the trainable
@@ -59,7 +61,7 @@ def computation_graph(fun: Callable[..., Any], *args: Any, rankdir: str = "LR") 
         starts = {
             name: x
             for name, x in zip(_argument_names(fun, len(args)), args, strict=True)
-            if isinstance(x, (Tensor, Variable)) and x.dtype.kind == "f"
+            if isinstance(x, (Tensor, Variable)) and is_float(x.dtype)
         }
         tape.watch(starts)
         result = fun(*args)
@@ -102,10 +104,10 @@ def computation_graph(fun: Callable[..., Any], *args: Any, rankdir: str = "LR") 
     return figure
 
 
-def _as_argument(x: Any) -> Any:
+def _as_argument(x: Nest) -> Any:
     if type(x) in (int, float):
         return ops.convert_to_tensor(float(x))
-    if isinstance(x, Tensor) and x.dtype.kind == "f":
+    if isinstance(x, Tensor) and is_float(x.dtype):
         return ops.convert_to_tensor(x.numpy())  # a copy, since one tensor may be given twice
     is_numbers = isinstance(x, (np.ndarray, np.generic, list))
     return ops.convert_to_tensor(x) if is_numbers else x

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deepkit.compiler.listing import _quoted
+from deepkit.compiler.listing import quoted
+from deepkit.core.aliases import Nest
 from deepkit.plots.layout import Edge, arrange
 from deepkit.plots.style import new_figure, plain
 
@@ -38,7 +39,7 @@ class Diagram:
     boxes: list[Box] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
 
-    def add(self, box: Box, sources: Any = ()) -> int:
+    def add(self, box: Box, sources: Nest = ()) -> int:
         """Add a box with arrows from earlier ones, and return its number."""
         if len(self.boxes) == MOST_BOXES:
             raise ValueError(f"A diagram holds up to {MOST_BOXES:,} boxes. Draw a smaller part.")
@@ -61,7 +62,7 @@ class Diagram:
             return name
 
         for n, box in enumerate(self.boxes):
-            label = _quoted("\n".join(line.text for line in box.lines))
+            label = quoted("\n".join(line.text for line in box.lines))
             if box.inside:
                 yield f"subgraph cluster_{prefix}_{n} {{ label={label};"
                 yield from (*box.inside._dot(f"{prefix}_{n}"), "}")

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from deepkit.configs.arguments import integer
 from deepkit.core import nest
-from deepkit.core.arguments import integer
+from deepkit.core.tensor import TensorLike
+from deepkit.layers.state import own_weights
 from deepkit.plots.grids import as_images, cells, draw_image, name_row, shades
 from deepkit.plots.probe import all_layers, channels_last, find_layer, has_filters, watching
 from deepkit.plots.style import finished
@@ -19,7 +21,7 @@ _MOST_CHANNELS = 8
 
 def _kernel_of(layer: Any, shape: Sequence[int] | None) -> tuple[Any, np.ndarray]:
     """Return the first layer with a kernel, and that as `(filters, height, width, channels)`."""
-    found = [(each, w) for each in all_layers(layer) for w in each._own_weights() if w.ndim > 1]
+    found = [(each, w) for each in all_layers(layer) for w in own_weights(each) if w.ndim > 1]
     if not found:
         advice = "" if layer.built else " It makes its weights when it first sees an input."
         raise ValueError(f"{layer.name!r} has no kernel to draw.{advice}")
@@ -94,7 +96,7 @@ def filters(
 
 def feature_maps(
     model: Any,
-    image: Any,
+    image: TensorLike,
     layers: Any = None,
     *,
     limit: int = 8,

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
+from deepkit.core.tensor import TensorLike
 from deepkit.plots.style import (
     RED,
+    Canvas,
     ClassNames,
     class_name,
     finished,
@@ -61,7 +63,7 @@ def draw_image(axes: Any, image: np.ndarray, ends: tuple[float, float], cmap: st
     axes.spines[:].set_color("0.8")
 
 
-def cells(into: Any, rows: int, columns: int, lines: int = 0, margin: float = 0) -> Any:
+def cells(into: Canvas, rows: int, columns: int, lines: int = 0, margin: float = 0) -> Any:
     """Return a figure and its grid of axes, with room for `lines` of text above each row."""
     side = min(1.15, 14 / columns)
     width, height = max(side * columns + margin, 3.5), rows * (side + 0.18 * lines) + 0.35
@@ -80,9 +82,9 @@ def caption(axes: Any, lines: Sequence[str], colour: str = "black") -> None:
 
 
 def image_grid(
-    images: Any,
-    labels: Any = None,
-    predictions: Any = None,
+    images: TensorLike,
+    labels: TensorLike = None,
+    predictions: TensorLike = None,
     *,
     class_names: ClassNames = None,
     limit: int = 30,

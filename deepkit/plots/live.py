@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from deepkit.core.files import write_atomically
+from deepkit.files import write_atomically
+from deepkit.messages import say
 from deepkit.plots.training import curves
 
 
@@ -45,6 +46,6 @@ class LiveView:
                 self._output.update(figure.for_notebook(), raw=True)
         elif self.path is None:
             self.path = Path("curves.png")
-            print(f"There is no display, so the curves go to {self.path.absolute()}")
+            say(f"There is no display, so the curves go to {self.path.absolute()}")
         if self.path is not None:
             write_atomically(self.path, figure.encoded(self.path.suffix[1:].lower() or "png"))

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deepkit.core import nest
+from deepkit.core.aliases import Function
 from deepkit.core.errors import suggestion
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Substitution
+from deepkit.layers import state
 from deepkit.layers.layer import Layer
+from deepkit.layers.state import own_weights
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 
-def all_layers(model: Any) -> list[Layer]:
+def all_layers(model: Model) -> list[Layer]:
     if not isinstance(model, Layer):
         raise TypeError(f"Expected a model, but got {type(model).__name__}.")
-    return list(model._family())
+    return list(state.all_layers(model))
 
 
-def find_layer(model: Any, wanted: Any) -> Layer:
+def find_layer(model: Model, wanted: Any) -> Layer:
     """Return a layer of the model, given itself or its name."""
     layers = all_layers(model)
     for layer in layers:
@@ -31,7 +37,7 @@ def find_layer(model: Any, wanted: Any) -> Layer:
 
 
 def has_filters(layer: Layer) -> bool:
-    return any(weight.ndim == 4 for weight in layer._own_weights())
+    return any(weight.ndim == 4 for weight in own_weights(layer))
 
 
 def channels_last(layer: Layer, maps: Any) -> Any:
@@ -46,7 +52,7 @@ def watching(
     """Collect the first output of each layer, in the order of the calls. No variable changes."""
     outputs: dict[Layer, Tensor] = {}
 
-    def watched(layer: Layer, call: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(layer: Layer, call: Function) -> Function:
         def watched_call(*args: Any, **kwargs: Any) -> Any:
             result = call(*args, **kwargs)
             first = nest.leaves(result)[0]

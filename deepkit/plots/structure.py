@@ -5,21 +5,25 @@ from __future__ import annotations
 import itertools
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from deepkit.configs.arguments import number
 from deepkit.core import nest
-from deepkit.core.arguments import number
 from deepkit.core.dtypes import name_of_dtype
 from deepkit.core.errors import one_of
-from deepkit.core.files import write_atomically
-from deepkit.core.symbolic import KerasTensor
 from deepkit.core.variable import Substitution
+from deepkit.files import write_atomically
 from deepkit.layers.input import InputLayer
-from deepkit.layers.layer import Layer, placeholders_for
-from deepkit.models.model import Model
-from deepkit.models.network import Network, name_of
+from deepkit.layers.layer import Layer
+from deepkit.layers.network import Network
+from deepkit.layers.shapes import placeholders_for
+from deepkit.layers.state import all_layers, is_model, is_sequential, network_of, state_of
 from deepkit.plots.diagram import Box, Diagram, Line, draw
 from deepkit.plots.style import BLUE, RED
+from deepkit.symbolic import KerasTensor, name_of, source_of
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 _INPUT, _WEIGHTS, _PLAIN, _MERGE, _FRAME = "#e3f3ea", "#d9eaf7", "#f3f3f3", "#fdeccb", "#ffffff"
 
@@ -33,12 +37,12 @@ class _Shown(NamedTuple):
     trainable: bool
 
 
-def _network_of(model: Model) -> Network | None:
+def _graph_of(model: Model) -> Network | None:
     """Return a model's graph. A subclass has one if its `call` also works on placeholders."""
-    shapes = next(iter((model._build_shapes or {}).values()), None)
-    if model._network or shapes is None:
-        return model._network
-    before = {layer: (list(layer._calls), list(layer._losses)) for layer in model._family()}
+    shapes = next(iter((state_of(model).build_shapes or {}).values()), None)
+    if network_of(model) or shapes is None:
+        return network_of(model)
+    before = {each: ([*each.calls], [*each.losses]) for each in map(state_of, all_layers(model))}
     names = (f"input_{n}" for n in itertools.count(1))
     try:
         inputs = nest.map_leaves(
@@ -50,8 +54,8 @@ def _network_of(model: Model) -> Network | None:
     except Exception:  # user code that needs real numbers can fail in any way
         return None
     finally:
-        for layer, (calls, losses) in before.items():
-            layer._calls, layer._losses = calls, losses
+        for state, (calls, losses) in before.items():
+            state.calls, state.losses = calls, losses
 
 
 def _box(source: Any, outputs: list[KerasTensor], inputs: int, shown: _Shown) -> Box:
@@ -70,16 +74,16 @@ def _box(source: Any, outputs: list[KerasTensor], inputs: int, shown: _Shown) ->
     has_weights = is_layer and bool(source.weights)
     if shown.trainable and has_weights:
         lines.append(Line("trainable") if source.trainable_weights else Line("frozen", RED))
-    if shown.nested and isinstance(source, Model) and source.layers:
+    if shown.nested and is_model(source) and source.layers:
         return Box(lines, _FRAME, _diagram(source, shown))
     fill = _WEIGHTS if has_weights else _MERGE if inputs > 1 else _PLAIN
     return Box(lines, _INPUT if isinstance(source, InputLayer) else fill)
 
 
 def _diagram(model: Model, shown: _Shown) -> Diagram:
-    diagram, network = Diagram(), _network_of(model)
+    diagram, network = Diagram(), _graph_of(model)
     if network is None:
-        is_line = hasattr(model, "_line")
+        is_line = is_sequential(model)
         for n, layer in enumerate(model.layers):
             diagram.add(_box(layer, [], 1, shown), [n - 1] if is_line and n else [])
         if not diagram.boxes:
@@ -87,7 +91,7 @@ def _diagram(model: Model, shown: _Shown) -> Diagram:
         return diagram
     boxes = {}
     for x in network.inputs:
-        boxes[x] = diagram.add(_box(x._call.function if x._call else None, [x], 0, shown))
+        boxes[x] = diagram.add(_box(source_of(x), [x], 0, shown))
     for call in network.calls:
         box = _box(call.function, call.outputs, len(call.inputs), shown)
         place = diagram.add(box, dict.fromkeys(boxes[x] for x in call.inputs))
@@ -118,7 +122,7 @@ def plot_model(
     >>> "(None, 2)" in deepkit.utils.plot_model(model, None, show_shapes=True).values
     True
     """
-    if not isinstance(model, Model):
+    if not is_model(model):
         raise TypeError(f"`plot_model` draws a model, but got {model!r}.")
     if not model.built:
         raise ValueError(

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+
+from deepkit.core.tensor import TensorLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
 
 # From Okabe and Ito's palette, whose colours differ for colour-blind viewers too.
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 COLOURS = (BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#000000", "#999999")
 
+Canvas: TypeAlias = "FigureBase | None"  # a figure or a part of one to draw into, or a new one
 ClassNames = Sequence[Any] | Mapping[int, Any] | None
 
 
@@ -32,7 +38,7 @@ def new_figure(into: Any, width: float, height: float, in_pyplot: bool = True) -
     return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=Picture)
 
 
-def finished(figure: Any, values: Any, title: str | None = None) -> Any:
+def finished(figure: Any, values: TensorLike, title: str | None = None) -> Any:
     if title:
         figure.suptitle(plain(title))
     figure.values = values

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from deepkit import ops
 from deepkit.autodiff.tape import GradientTape
-from deepkit.callbacks import History, LambdaCallback
+from deepkit.configs.arguments import integer, number
 from deepkit.core import nest
-from deepkit.core.arguments import integer, number
+from deepkit.core.aliases import Nest
+from deepkit.core.dtypes import is_number
 from deepkit.core.errors import suggestion
 from deepkit.core.variable import Substitution, commit
-from deepkit.data.arrays import as_arrays
+from deepkit.data.arrays import Floats, as_arrays
+from deepkit.data.sources import Data, as_batches
+from deepkit.layers.state import own_weights
 from deepkit.plots.probe import all_layers
 from deepkit.plots.style import (
     BLUE,
     COLOURS,
     ORANGE,
     RED,
+    Canvas,
     finished,
     legend,
     log_scale,
@@ -30,6 +33,9 @@ from deepkit.plots.style import (
     plain,
     tidy,
 )
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 Curves = dict[str, tuple[list[int], list[float]]]  # epochs from 1, and values, by metric
 
@@ -43,8 +49,8 @@ def _curves_of(run: Any) -> Curves:
     found = {}
     for name, values in logs.items():
         array = np.asarray(values)
-        if array.ndim and array.size and array.dtype.kind in "biuf":
-            epochs: Any = run._epochs_of.get(name, ()) if isinstance(run, History) else ()
+        if array.ndim and array.size and is_number(array.dtype):
+            epochs: Any = getattr(run, "_epochs_of", {}).get(name, ())
             if len(epochs) != len(array):
                 every = max(map(np.size, logs.values())) // len(array) if array.ndim == 1 else 1
                 epochs = range(every - 1, every * len(array), every)
@@ -58,7 +64,7 @@ def curves(
     metrics: str | Sequence[str] | None = None,
     *,
     title: str | None = None,
-    into: Any = None,
+    into: Canvas = None,
 ) -> Any:
     """Draw each metric over the epochs, for training and validation.
 
@@ -72,7 +78,7 @@ def curves(
     from matplotlib.ticker import MaxNLocator
 
     several = isinstance(history, Mapping) and any(
-        isinstance(each, (History, Mapping)) or hasattr(each, "columns")
+        isinstance(each, Mapping) or hasattr(each, "history") or hasattr(each, "columns")
         for each in history.values()
     )
     runs = {name: _curves_of(run) for name, run in (history if several else {"": history}).items()}
@@ -115,20 +121,20 @@ def curves(
     return finished(figure, runs if several else runs[""], title)
 
 
-def _compiled(model: Any) -> Any:
+def _compiled(model: Model) -> Any:
     if not getattr(model, "compiled", False):
         raise ValueError("This picture needs a model with a loss. Call `model.compile` first.")
     return model
 
 
-def _gradient_sizes(model: Any, x: Any, y: Any) -> dict[str, float]:
+def _gradient_sizes(model: Model, x: Nest, y: Nest) -> dict[str, float]:
     with Substitution(), GradientTape() as tape:
         loss = _compiled(model).compute_loss(x, y, model(x, training=True))
     weights = model.trainable_weights
     gradients = dict(zip(weights, tape.gradient(loss, weights), strict=True))
     sizes: dict[str, float] = {}
     for layer in all_layers(model):
-        own = [w for w in layer._own_weights() if w in gradients]
+        own = [w for w in own_weights(layer) if w in gradients]
         if own:
             found = [gradients[w].numpy() for w in own if gradients[w] is not None]
             total = sum(np.square(each, dtype="float64").sum() for each in found)
@@ -141,12 +147,12 @@ def _gradient_sizes(model: Any, x: Any, y: Any) -> dict[str, float]:
 
 def gradient_sizes(
     model: Any,
-    x: Any,
-    y: Any = None,
+    x: Nest,
+    y: Nest = None,
     *,
     limit: int = 256,
     title: str | None = None,
-    into: Any = None,
+    into: Canvas = None,
 ) -> Any:
     """Draw the root mean square of the loss's gradient in each layer: does it vanish or explode?
 
@@ -209,53 +215,47 @@ def _smoothed(losses: Sequence[float], memory: float = 0.8) -> np.ndarray:
 
 
 def _losses_at(
-    rates: np.ndarray, model: Any, x: Any, y: Any, batch_size: int | None
+    rates: np.ndarray, model: Any, x: Nest, y: Nest, batch_size: int | None
 ) -> list[float]:
     """Take a step at each rate, until the loss runs away. Then put everything back."""
     losses: list[float] = []
 
-    def after_step(step: int, logs: dict[str, Any]) -> None:
-        if math.isfinite(logs["loss"]):
-            losses.append(logs["loss"])
-        model.stop_training = len(losses) <= step or _smoothed(losses)[-1] > losses[0] + 2 * abs(
-            losses[0]
-        )
-
-    def before_step(step: int, logs: dict[str, Any]) -> None:
-        model.optimizer.learning_rate = float(rates[step])
-        if not before:
-            before.update({variable: variable.value for variable in model.variables})
-
-    optimizer, history, before = model.optimizer, model.history, dict[Any, Any]()
+    optimizer = model.optimizer
     config = optimizer.get_config() if optimizer else {}
     if "learning_rate" not in config:
         raise ValueError(f"The optimizer {type(optimizer).__name__} has no learning rate to find.")
     if not all(layer.built for layer in (model, *model.layers[:1])):
         model.predict(x, batch_size=batch_size, steps=1, verbose=0)
+    before = {variable: variable.value for variable in model.variables}
+    batches = as_batches(Data(x, y, None, batch_size, steps=1, shuffle=True), Floats())
     model.optimizer = type(optimizer).from_config(config | {"learning_rate": float(rates[0])})
     try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.filterwarnings("ignore", r"(?s).*\bloss\b.*\b(NaN|nan|inf)")  # it is meant to
-            hooks = LambdaCallback(on_epoch_begin=before_step, on_epoch_end=after_step)
-            model.fit(x, y, batch_size, len(rates), 0, [hooks], steps_per_epoch=1)
+        for rate, batch in zip(rates, (x for _ in rates for x in batches.epoch()), strict=False):
+            model.optimizer.learning_rate = float(rate)
+            loss = model.train_on_batch(*batch, return_dict=True)["loss"]
+            if not math.isfinite(loss):
+                break
+            losses.append(loss)
+            if _smoothed(losses)[-1] > losses[0] + 2 * abs(losses[0]):
+                break
     finally:
         commit(before)
-        model.optimizer, model.history = optimizer, history
+        model.optimizer = optimizer
         model.reset_metrics()
     return losses
 
 
 def learning_rate_finder(
-    model: Any,
-    x: Any,
-    y: Any = None,
+    model: Model,
+    x: Nest,
+    y: Nest = None,
     *,
     batch_size: int | None = None,
     low: float = 1e-5,
     high: float = 10.0,
     steps: int = 120,
     title: str | None = None,
-    into: Any = None,
+    into: Canvas = None,
 ) -> Any:
     """Draw the loss while the learning rate grows from `low` to `high` (Smith, 2017).
 

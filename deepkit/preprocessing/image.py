@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from deepkit import ops
+from deepkit.core.tensor import TensorLike
 from deepkit.data.images import array_to_img, img_to_array, load_img, save_img
 from deepkit.preprocessing.image_generator import ImageDataGenerator
 
@@ -21,7 +22,7 @@ __all__ = [
 
 
 def smart_resize(
-    x: Any,
+    x: TensorLike,
     size: tuple[int, int],
     interpolation: str = "bilinear",
     data_format: str = "channels_last",

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from deepkit.core.arguments import data_format_of, integer, number
+from deepkit.configs.arguments import data_format_of, integer, number
+from deepkit.core.aliases import Nest
 from deepkit.core.dtypes import as_dtype
 from deepkit.core.errors import one_of, refuse_unbuilt
+from deepkit.core.tensor import TensorLike
 from deepkit.data.folders import IMAGE_ENDINGS, find_files
 from deepkit.data.images import img_to_array, load_img
 from deepkit.data.labels import to_categorical
 from deepkit.data.py_dataset import PyDataset
+from deepkit.messages import say
 from deepkit.random.generator import fresh_seed
 
 _CLASS_MODES = ("categorical", "binary", "sparse", "input", None)
+_UNCHANGED: dict[str, Any] = {"theta": 0, "tx": 0, "ty": 0, "shear": 0, "zx": 1, "zy": 1}
+_UNCHANGED |= {"flip_horizontal": False, "flip_vertical": False}
+_UNCHANGED |= {"channel_shift_intensity": None, "brightness": None}
 
 
 @dataclasses.dataclass
@@ -71,7 +77,7 @@ class ImageDataGenerator:
         self.mean: np.ndarray | None = None
         self.std: np.ndarray | None = None
 
-    def fit(self, x: Any) -> None:
+    def fit(self, x: TensorLike) -> None:
         """Measure each channel's mean and spread, for the two `featurewise` options."""
         images = _as_images(x) * float(self.rescale or 1)
         axes = tuple({0, 1, 2, 3} - {self._channel_axis + 1})
@@ -96,27 +102,64 @@ class ImageDataGenerator:
 
     def random_transform(self, x: np.ndarray, seed: Any = None) -> np.ndarray:
         """Return one image after the random changes."""
+        x = img_to_array(x, "channels_last", self.dtype)
+        return self.apply_transform(x, self.get_random_transform(x.shape, seed))
+
+    def get_random_transform(self, img_shape: Sequence[int], seed: Any = None) -> dict[str, Any]:
+        """Draw the changes for one image of this shape, as `apply_transform` takes them."""
         draw = np.random.default_rng(fresh_seed() if seed is None else seed)
-        x = self._moved(
-            np.moveaxis(img_to_array(x, "channels_last", self.dtype), self._channel_axis, 2), draw
-        )
+        theta, shear = draw.uniform(-1, 1, 2) * [self.rotation_range, self.shear_range]
+        height, width = img_shape[1:] if self._channel_axis == 0 else img_shape[:2]
+        down = _shift(self.height_shift_range, height, draw)
+        ty, tx = _rotation(-theta) @ [down, _shift(self.width_shift_range, width, draw)]
+        low, high = self.zoom_range
+        zy, zx = draw.uniform(low, high, 2)
+        drawn = _UNCHANGED | {
+            "theta": theta,
+            "shear": shear,
+            "tx": tx,
+            "ty": ty,
+            "zx": zx,
+            "zy": zy,
+        }
         if self.channel_shift_range:
-            x = (x + draw.uniform(-1, 1) * self.channel_shift_range).clip(x.min(), x.max())
-        x = x[:, ::-1] if self.horizontal_flip and draw.random() < 0.5 else x
-        x = x[::-1] if self.vertical_flip and draw.random() < 0.5 else x
+            drawn["channel_shift_intensity"] = draw.uniform(-1, 1) * self.channel_shift_range
+        drawn["flip_horizontal"] = bool(self.horizontal_flip and draw.random() < 0.5)
+        drawn["flip_vertical"] = bool(self.vertical_flip and draw.random() < 0.5)
         if self.brightness_range is not None:
             low, high = self.brightness_range
-            x = np.minimum(x * draw.uniform(low, high), max(255, x.max()))
+            drawn["brightness"] = draw.uniform(low, high)
+        return drawn
+
+    def apply_transform(self, x: np.ndarray, transform_parameters: Mapping[str, Any]) -> np.ndarray:
+        """Return one image after the given changes, whatever the generator's own ranges.
+
+        "theta" turns and "shear" shears, in degrees. "tx" and "ty" move the picture left and up, in
+        pixels. "zx" and "zy" above 1 shrink it. Then come "channel_shift_intensity",
+        "flip_horizontal", "flip_vertical" and the factor "brightness".
+
+        >>> from deepkit.preprocessing.image import ImageDataGenerator
+        >>> ImageDataGenerator().apply_transform(np.array([[[1], [2], [3]]]), {"tx": 1})[0, :, 0]
+        array([2., 3., 3.], dtype=float32)
+        """
+        for name in transform_parameters:
+            one_of("transform_parameters", name, _UNCHANGED)
+        given = _UNCHANGED | dict(transform_parameters)
+        x = np.moveaxis(img_to_array(x, "channels_last", self.dtype), self._channel_axis, 2)
+        x = self._moved(x, given)
+        if given["channel_shift_intensity"] is not None:
+            x = (x + float(given["channel_shift_intensity"])).clip(x.min(), x.max())
+        x = x[:, ::-1] if given["flip_horizontal"] else x
+        x = x[::-1] if given["flip_vertical"] else x
+        if given["brightness"] is not None:
+            x = np.minimum(x * float(given["brightness"]), max(255, x.max()))
         return np.moveaxis(x, 2, self._channel_axis)
 
-    def _moved(self, x: np.ndarray, draw: np.random.Generator) -> np.ndarray:
+    def _moved(self, x: np.ndarray, given: Mapping[str, Any]) -> np.ndarray:
         """Turn, shift, shear and zoom about the centre. Vectors are (row, column)."""
-        turn, shear = np.radians(draw.uniform(-1, 1, 2) * [self.rotation_range, self.shear_range])
-        ranges = (self.height_shift_range, self.width_shift_range)
-        shift = [_shift(reach, size, draw) for reach, size in zip(ranges, x.shape, strict=False)]
-        low, high = self.zoom_range
-        matrix = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
-        matrix = matrix @ [[np.cos(shear), 0], [-np.sin(shear), 1]] * draw.uniform(low, high, 2)
+        turn, shear = _rotation(given["theta"]), np.radians(given["shear"])
+        shift = turn @ [given["ty"], given["tx"]]
+        matrix = turn @ [[np.cos(shear), 0], [-np.sin(shear), 1]] * [given["zy"], given["zx"]]
         if not any(shift) and (matrix == np.eye(2)).all():
             return x
         from scipy import ndimage
@@ -129,11 +172,11 @@ class ImageDataGenerator:
 
     def flow(
         self,
-        x: Any,
-        y: Any = None,
+        x: TensorLike,
+        y: TensorLike = None,
         batch_size: int = 32,
         shuffle: bool = True,
-        sample_weight: Any = None,
+        sample_weight: Nest = None,
         seed: int | None = None,
         *,
         subset: str | None = None,
@@ -225,7 +268,7 @@ class ImageDataGenerator:
         def load(path: str) -> np.ndarray:
             return img_to_array(load_img(path, *reading), self.data_format, self.dtype)
 
-        print(
+        say(
             f"Found {len(paths)} images" + f" belonging to {len(names)} classes" * bool(names) + "."
         )
         y = to_categorical(labels, len(names)) if class_mode == "categorical" else labels
@@ -316,13 +359,18 @@ class ImageBatches(PyDataset):
     next = __next__
 
 
-def _as_images(x: Any) -> np.ndarray:
+def _as_images(x: TensorLike) -> np.ndarray:
     if np.ndim(x) != 4:
         raise ValueError(
             f"The images need four axes, (samples, height, width, channels), but have shape "
             f"{np.shape(x)}. `x[..., None]` adds a channel axis."
         )
     return np.asarray(x)
+
+
+def _rotation(degrees: float) -> np.ndarray:
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[cos, sin], [-sin, cos]])
 
 
 def _shift(reach: Any, size: int, draw: np.random.Generator) -> float:

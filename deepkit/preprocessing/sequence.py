@@ -1,7 +1,7 @@
 """`deepkit.utils.pad_sequences`, at its older place."""
 
-from deepkit.core.missing import explain_missing_names
 from deepkit.data.sequences import pad_sequences
+from deepkit.names.missing import explain_missing_names
 
 __all__ = ["pad_sequences"]
 

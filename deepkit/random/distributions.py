@@ -9,37 +9,40 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
-from deepkit import ops
-from deepkit.core.arguments import number
-from deepkit.core.dtypes import DType, as_dtype
-from deepkit.core.symbolic import operation
+from deepkit.configs.arguments import ShapeLike, number
+from deepkit.core.dtypes import DType, DTypeLike, as_dtype, float_info, is_float, widened
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops.conversion import as_float
-from deepkit.ops.creation import as_shape
-from deepkit.ops.shapes import along
-from deepkit.random.generator import random_bits
+from deepkit.ops.arrays.creation import zeros_like
+from deepkit.ops.arrays.indexing import take
+from deepkit.ops.arrays.shapes import along, as_shape
+from deepkit.ops.conversion import as_float, cast
+from deepkit.ops.elementwise.arithmetic import clip, sqrt
+from deepkit.ops.elementwise.exponentials import erfinv, log
+from deepkit.ops.elementwise.logic import where
+from deepkit.ops.elementwise.trigonometry import cos
+from deepkit.ops.reducing.sorting import argsort
+from deepkit.random.generator import Seed, random_bits
+from deepkit.symbolic import operation
 
 
-def float_dtype(dtype: Any) -> DType:
-    if as_dtype(dtype).kind != "f":
+def float_dtype(dtype: DTypeLike) -> DType:
+    if not is_float(as_dtype(dtype)):
         raise ValueError(f"This distribution gives floats, but got `dtype={dtype!r}`.")
     return as_dtype(dtype)
 
 
 def _fraction(bits: Tensor, dtype: DType) -> Tensor:
     """Turn random words into floats in [0, 1), from as many bits as `dtype` holds exactly."""
-    steps = 2 ** min(np.finfo(dtype).nmant + 1, 31)
+    steps = 2 ** min(float_info(dtype).nmant + 1, 31)
     return (bits & (steps - 1)).astype("int32").astype(dtype) * (1 / steps)
 
 
 def uniform(
-    shape: Any,
+    shape: ShapeLike,
     minval: TensorLike = 0.0,
     maxval: TensorLike = 1.0,
-    dtype: Any = None,
-    seed: Any = None,
+    dtype: DTypeLike = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draw floats evenly from `minval` up to `maxval`.
 
@@ -47,16 +50,16 @@ def uniform(
     (2, 3)
     """
     dtype = float_dtype(dtype)
-    low, high = ops.cast(minval, dtype), ops.cast(maxval, dtype)
+    low, high = cast(minval, dtype), cast(maxval, dtype)
     return low + (high - low) * _fraction(random_bits(as_shape(shape), seed)[0], dtype)
 
 
 def normal(
-    shape: Any,
+    shape: ShapeLike,
     mean: TensorLike = 0.0,
     stddev: TensorLike = 1.0,
-    dtype: Any = None,
-    seed: Any = None,
+    dtype: DTypeLike = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draw from the normal distribution, by the Box-Muller transform.
 
@@ -64,18 +67,18 @@ def normal(
     3
     """
     dtype = float_dtype(dtype)
-    wide = np.promote_types(dtype, "float32")
+    wide = widened(dtype)
     first, second = (_fraction(bits, wide) for bits in random_bits(as_shape(shape), seed, 2))
-    standard = ops.sqrt(-2 * ops.log(1 - first)) * ops.cos(2 * math.pi * second)
-    return ops.cast(mean + stddev * standard, dtype)
+    standard = sqrt(-2 * log(1 - first)) * cos(2 * math.pi * second)
+    return cast(mean + stddev * standard, dtype)
 
 
 def truncated_normal(
-    shape: Any,
+    shape: ShapeLike,
     mean: TensorLike = 0.0,
     stddev: TensorLike = 1.0,
-    dtype: Any = None,
-    seed: Any = None,
+    dtype: DTypeLike = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draw from the normal distribution, within two standard deviations of the mean.
 
@@ -83,13 +86,15 @@ def truncated_normal(
     True
     """
     dtype = float_dtype(dtype)
-    wide = np.promote_types(dtype, "float32")
+    wide = widened(dtype)
     edge = math.erf(math.sqrt(2))
-    standard = math.sqrt(2) * ops.erfinv(uniform(shape, -edge, edge, wide, seed))
-    return ops.cast(mean + stddev * ops.clip(standard, -2, 2), dtype)
+    standard = math.sqrt(2) * erfinv(uniform(shape, -edge, edge, wide, seed))
+    return cast(mean + stddev * clip(standard, -2, 2), dtype)
 
 
-def randint(shape: Any, minval: int, maxval: int, dtype: Any = "int32", seed: Any = None) -> Tensor:
+def randint(
+    shape: ShapeLike, minval: int, maxval: int, dtype: DTypeLike = "int32", seed: Seed = None
+) -> Tensor:
     """Draw integers evenly from `minval` up to but without `maxval`.
 
     >>> deepkit.random.randint((3,), 7, 8)
@@ -105,7 +110,7 @@ def randint(shape: Any, minval: int, maxval: int, dtype: Any = "int32", seed: An
 
 
 @operation
-def dropout(inputs: TensorLike, rate: float, noise_shape: Any = None, seed: Any = None) -> Tensor:
+def dropout(inputs: TensorLike, rate: float, noise_shape: Any = None, seed: Seed = None) -> Tensor:
     """Zero each element with probability `rate`, and divide the others by `1 - rate`.
 
     Axes where `noise_shape` is 1 share their choice; None there means the input's size.
@@ -115,7 +120,7 @@ def dropout(inputs: TensorLike, rate: float, noise_shape: Any = None, seed: Any 
     """
     x, rate = as_float(inputs), number("rate", rate, 0, 1)
     if rate in (0, 1):
-        return ops.zeros_like(x) if rate else x
+        return zeros_like(x) if rate else x
     shape = x.shape
     if noise_shape is not None:
         sizes = list(zip(reversed(noise_shape), reversed(x.shape), strict=False))
@@ -126,11 +131,11 @@ def dropout(inputs: TensorLike, rate: float, noise_shape: Any = None, seed: Any 
             )
         shape = tuple(size if asked is None else asked for asked, size in reversed(sizes))
     (bits,) = random_bits(shape, seed)
-    return ops.where(bits >= int(rate * 2**32), x * (1 / (1 - rate)), 0)
+    return where(bits >= int(rate * 2**32), x * (1 / (1 - rate)), 0)
 
 
 @operation
-def shuffle(x: TensorLike, axis: int = 0, seed: Any = None) -> Tensor:
+def shuffle(x: TensorLike, axis: int = 0, seed: Seed = None) -> Tensor:
     """Put the slices along `axis` in a random order. Each slice stays whole.
 
     >>> sorted(deepkit.random.shuffle([1, 2, 3]).tolist())
@@ -138,4 +143,4 @@ def shuffle(x: TensorLike, axis: int = 0, seed: Any = None) -> Tensor:
     """
     x, axis = along(x, axis)
     high, low = (bits.astype("uint64") for bits in random_bits((x.shape[axis],), seed, 2))
-    return ops.take(x, ops.argsort(high * 2**32 + low), axis)
+    return take(x, argsort(high * 2**32 + low), axis)

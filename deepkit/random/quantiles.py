@@ -5,35 +5,40 @@ That takes one random number for each element, so no element depends on how the 
 
 from __future__ import annotations
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
-from deepkit import ops
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import ShapeLike, integer
+from deepkit.core.aliases import Array
 from deepkit.core.devices import to_host
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.primitive import Elementwise, Sample
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Shape, Tensor, TensorLike
-from deepkit.ops.conversion import as_tensor
-from deepkit.ops.creation import as_shape
-from deepkit.ops.indexing import check_range
-from deepkit.ops.sorting import search
-from deepkit.ops.special import by_scipy, quantile_slope
+from deepkit.ops.arrays.indexing import check_range
+from deepkit.ops.arrays.shapes import as_shape, broadcast_to
+from deepkit.ops.conversion import as_tensor, stop_gradient
+from deepkit.ops.elementwise.exponentials import exp, log
+from deepkit.ops.elementwise.special import by_scipy, quantile_slope
+from deepkit.ops.neural.nonlinear import sigmoid
+from deepkit.ops.reducing import reductions
+from deepkit.ops.reducing.cumulative import cumsum
+from deepkit.ops.reducing.sorting import search
 from deepkit.random.distributions import float_dtype
-from deepkit.random.generator import random_bits
+from deepkit.random.generator import Seed, random_bits
+from deepkit.symbolic import operation
 
 _WIDE = np.dtype("float64")
 _FRACTIONS = np.linspace(0.01, 0.99, 11)
 
 
-def _fractions(shape: Shape, seed: Any, count: int = 1) -> list[Tensor]:
+def _fractions(shape: Shape, seed: Seed, count: int = 1) -> list[Tensor]:
     """Make one draw: `count` independent tensors of float64, strictly between 0 and 1."""
     return [(bits.astype(_WIDE) + 0.5) / 2**32 for bits in random_bits(shape, seed, count)]
 
 
 def _parameter(value: TensorLike, shape: Shape) -> Tensor:
-    return ops.broadcast_to(as_tensor(value, _WIDE), shape)
+    return broadcast_to(as_tensor(value, _WIDE), shape)
 
 
 def _require(name: str, values: np.ndarray, allowed: np.ndarray, rule: str) -> None:
@@ -42,13 +47,13 @@ def _require(name: str, values: np.ndarray, allowed: np.ndarray, rule: str) -> N
         raise ValueError(f"`{name}` must be {rule}, but got {values[wrong].flat[0]:g}.")
 
 
-def _gamma_forward(xp: Any, u: Any, alpha: Any) -> Any:
+def _gamma_forward(xp: ModuleType, u: Array, alpha: Array) -> Array:
     values = to_host(alpha)
     _require("alpha` and `beta", values, values > 0, "above 0")
     return by_scipy("gammaincinv")(xp, alpha.astype(u.dtype) + 1, u)
 
 
-def _poisson_forward(xp: Any, u: Any, lam: Any) -> Any:
+def _poisson_forward(xp: ModuleType, u: Array, lam: Array) -> Array:
     import scipy.stats
 
     lam = to_host(lam)
@@ -56,7 +61,7 @@ def _poisson_forward(xp: Any, u: Any, lam: Any) -> Any:
     return xp.asarray(scipy.stats.poisson.ppf(to_host(u), lam))
 
 
-def _binomial_forward(xp: Any, u: Any, counts: Any, chances: Any) -> Any:
+def _binomial_forward(xp: ModuleType, u: Array, counts: Array, chances: Array) -> Array:
     import scipy.stats
 
     counts, chances = to_host(counts), to_host(chances)
@@ -86,21 +91,27 @@ _binomial = Elementwise(
 def _log_gamma(alpha: TensorLike, first: Tensor, second: Tensor) -> Tensor:
     """Return the logarithm of a gamma draw, which for a small `alpha` would itself underflow."""
     alpha = _parameter(alpha, first.shape)
-    return ops.log(_next_gamma(first, alpha)) + ops.log(second) / alpha
+    return log(_next_gamma(first, alpha)) + log(second) / alpha
 
 
-def gamma(shape: Any, alpha: TensorLike, dtype: Any = None, seed: Any = None) -> Tensor:
+def gamma(
+    shape: ShapeLike, alpha: TensorLike, dtype: DTypeLike = None, seed: Seed = None
+) -> Tensor:
     """Draw from the gamma distribution of mean and variance `alpha`, differentiably in `alpha`.
 
     >>> round(deepkit.random.gamma((10000,), 3.0, seed=1).mean())
     3
     """
     dtype = float_dtype(dtype)
-    return ops.exp(_log_gamma(alpha, *_fractions(as_shape(shape), seed, 2))).astype(dtype)
+    return exp(_log_gamma(alpha, *_fractions(as_shape(shape), seed, 2))).astype(dtype)
 
 
 def beta(
-    shape: Any, alpha: TensorLike, beta: TensorLike, dtype: Any = None, seed: Any = None
+    shape: ShapeLike,
+    alpha: TensorLike,
+    beta: TensorLike,
+    dtype: DTypeLike = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draw from the beta distribution of mean `alpha / (alpha + beta)`, differentiably in both.
 
@@ -108,10 +119,12 @@ def beta(
     0.2
     """
     dtype, u = float_dtype(dtype), _fractions(as_shape(shape), seed, 4)
-    return ops.sigmoid(_log_gamma(alpha, *u[:2]) - _log_gamma(beta, *u[2:])).astype(dtype)
+    return sigmoid(_log_gamma(alpha, *u[:2]) - _log_gamma(beta, *u[2:])).astype(dtype)
 
 
-def poisson(shape: Any, lam: TensorLike, dtype: Any = None, seed: Any = None) -> Tensor:
+def poisson(
+    shape: ShapeLike, lam: TensorLike, dtype: DTypeLike = None, seed: Seed = None
+) -> Tensor:
     """Draw counts of independent events with mean `lam`, as float32 by default.
 
     >>> round(deepkit.random.poisson((1000,), 4.0, seed=1).mean())
@@ -122,7 +135,11 @@ def poisson(shape: Any, lam: TensorLike, dtype: Any = None, seed: Any = None) ->
 
 
 def binomial(
-    shape: Any, counts: TensorLike, probabilities: TensorLike, dtype: Any = None, seed: Any = None
+    shape: ShapeLike,
+    counts: TensorLike,
+    probabilities: TensorLike,
+    dtype: DTypeLike = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draw the number of successes in `counts` trials, as float32 by default.
 
@@ -135,20 +152,20 @@ def binomial(
 
 @operation
 def categorical(
-    logits: TensorLike, num_samples: int, dtype: Any = "int32", seed: Any = None
+    logits: TensorLike, num_samples: int, dtype: DTypeLike = "int32", seed: Seed = None
 ) -> Tensor:
     """Draw `(batch, num_samples)` classes, with the chances `softmax` of `(batch, classes)` logits.
 
     >>> deepkit.random.categorical([[-np.inf, 0.0]], 3)
     Tensor([[1, 1, 1]])
     """
-    logits = ops.stop_gradient(as_tensor(logits, _WIDE))
+    logits = stop_gradient(as_tensor(logits, _WIDE))
     if logits.ndim != 2:
         raise ValueError(
             f"`categorical` takes logits of shape (batch, classes), but got {logits.shape}. For "
             "one distribution, pass `logits[None]`."
         )
-    edges = ops.cumsum(ops.exp(logits - ops.max(logits, 1, keepdims=True)), 1)
+    edges = cumsum(exp(logits - reductions.max(logits, 1, keepdims=True)), 1)
     message = "A row of `logits` holds NaN or +inf, or nothing but -inf, so it gives no chances."
     total = check_range(edges[:, -1:], low=1, high=logits.shape[1] + 1, message=message)
     (u,) = _fractions((len(logits), integer("num_samples", num_samples, minimum=0)), seed)

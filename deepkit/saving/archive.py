@@ -10,24 +10,27 @@ import tempfile
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import deepkit
-from deepkit.core.config import Survey, dicts_in, serialize, surveyed
+from deepkit.configs.configurable import Serializer, dicts_in, serialize, with_serializer
+from deepkit.configs.registry import LAYERS, Config, custom_object_scope
 from deepkit.core.errors import warn
-from deepkit.core.registry import LAYERS, custom_object_scope
-from deepkit.layers.storage import room_for
-from deepkit.models.model import Model
-from deepkit.saving import hdf5, keras2, limits, weights
-from deepkit.saving.structure import parts
+from deepkit.saving import hdf5, limits, weights
+from deepkit.saving.old.descriptions import upgraded
+from deepkit.saving.old.writers import Writer
+from deepkit.saving.structure import is_savable, parts
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 KERAS_VERSION = "3.16.0"  # whose format is written
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
 
 
-def describe(model: Any, survey: Survey | None = None) -> dict[str, Any]:
+def describe(model: Model, serializer: Serializer | None = None) -> Config:
     """Return a model's description, having made sure that it can be written and read back."""
-    description = surveyed(lambda survey: serialize(model), survey)
+    description = with_serializer(lambda serializer: serialize(model), serializer)
     limits.check_depth(description)
     anonymous = set()
     for each in dicts_in(description):
@@ -51,7 +54,7 @@ def describe(model: Any, survey: Survey | None = None) -> dict[str, Any]:
     return description
 
 
-def _culprit(description: dict[str, Any]) -> str:
+def _culprit(description: Config) -> str:
     for each in reversed([each for each in dicts_in(description) if "class_name" in each]):
         try:
             json.dumps(each)
@@ -60,7 +63,7 @@ def _culprit(description: dict[str, Any]) -> str:
     return "The model"
 
 
-def assets_of(model: Any) -> dict[str, bytes]:
+def assets_of(model: Model) -> dict[str, bytes]:
     """Return the files that the layers' `save_assets` write, by their names in the archive."""
     found = {}
     for path, part in parts(model):
@@ -77,49 +80,48 @@ def _assets_folder(path: str) -> str:
     return f"assets/{path}/" if path else "assets/"
 
 
-def packed(members: Mapping[str, bytes | str]) -> bytes:
-    """Return a zip of these files and of the metadata."""
-    metadata = {
+def _metadata() -> Config:
+    return {
         "keras_version": KERAS_VERSION,
         "date_saved": datetime.datetime.now().strftime("%Y-%m-%d@%H:%M:%S"),
         "deepkit_version": deepkit.__version__,
         "deepkit_format": limits.FORMAT,
     }
+
+
+def packed(members: Mapping[str, bytes | str]) -> bytes:
+    """Return a zip of these files and of the metadata."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in {METADATA: json.dumps(metadata), **members}.items():
+        for name, content in {METADATA: json.dumps(_metadata()), **members}.items():
             archive.writestr(name, content)
     return buffer.getvalue()
 
 
-def written(model: Any, include_optimizer: bool = True, survey: Survey | None = None) -> bytes:
-    description = describe(model, survey)
+def members_of(
+    model: Model, include_optimizer: bool = True, serializer: Serializer | None = None
+) -> dict[str, bytes]:
+    """Return the files that make up a saved model, by name."""
+    description = describe(model, serializer)
     if not include_optimizer:
         forget_compiling(description)
     arrays = hdf5.written(*weights.collect(model, include_optimizer))
-    return packed({CONFIG: json.dumps(description), WEIGHTS: arrays, **assets_of(model)})
+    assets = assets_of(model)
+    about = _metadata() | ({"deepkit_assets": list(assets)} if assets else {})
+    texts = {CONFIG: json.dumps(description), METADATA: json.dumps(about)}
+    return {WEIGHTS: arrays, **assets, **{name: text.encode() for name, text in texts.items()}}
 
 
-def forget_compiling(description: dict[str, Any]) -> None:
+def written(
+    model: Model, include_optimizer: bool = True, serializer: Serializer | None = None
+) -> bytes:
+    return packed(members_of(model, include_optimizer, serializer))
+
+
+def forget_compiling(description: Config) -> None:
     for each in dicts_in(description):
         if "class_name" in each:
             each.pop("compile_config", None)
-
-
-def zipped(folder: Path) -> bytes:
-    """Return the zip of a folder that Keras saved with `zipped=False`, or that was unpacked."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        assets = sorted(folder.glob("assets/**/*"))
-        for file in (folder / METADATA, folder / CONFIG, folder / WEIGHTS, *assets):
-            name = file.relative_to(folder).as_posix()
-            if not file.resolve().is_relative_to(folder.resolve()):
-                raise ValueError(f"Its {name!r} is a link to outside the folder, which is refused.")
-            if file.is_file():
-                archive.writestr(name, file.read_bytes())
-            elif file not in assets:
-                raise ValueError(f"It is a folder, but not one of a Keras model: it lacks {name}.")
-    return buffer.getvalue()
 
 
 def unpacked(content: bytes, *needed: str) -> dict[str, bytes]:
@@ -143,7 +145,7 @@ def unpacked(content: bytes, *needed: str) -> dict[str, bytes]:
     return found
 
 
-def note_version(description: dict[str, Any], keras_version: Any) -> None:
+def note_version(description: Config, keras_version: Any) -> None:
     """Mark the calls' arguments as the user's own, if this version of Keras notes no others."""
     if [int(number) for number in re.findall(r"\d+", str(keras_version))] >= [3, 16]:
         for each in dicts_in(description):
@@ -151,9 +153,9 @@ def note_version(description: dict[str, Any], keras_version: Any) -> None:
                 each["as_given"] = True
 
 
-def revive_model(description: dict[str, Any]) -> Model:
+def revive_model(description: Config) -> Model:
     model = LAYERS.revive(description)
-    if not isinstance(model, Model):
+    if not is_savable(model):
         raise ValueError(f"It describes a {type(model).__name__}, which isn't a model.")
     return model
 
@@ -163,13 +165,12 @@ def read(content: bytes, compile: bool = True) -> Model:
     description = limits.parse(members[CONFIG])
     version = str(limits.parse(members[METADATA]).get("keras_version"))
     note_version(description, version)
-    if version.startswith("2."):
-        description = keras2.upgraded(description, is_keras_2=True)
     if not compile:
         forget_compiling(description)
+    description = upgraded(description, Writer(version))
     with hdf5.opened(members[WEIGHTS]) as contents:
-        saved = weights.Saved(contents, is_keras_2=version.startswith("2."))
-        with room_for(limits.allowed_weights(contents.size)):
+        saved = weights.Saved(contents)
+        with limits.budget(contents.size, len(members[CONFIG])):
             model = revive_model(description)
             weights.build_parts(model, saved.notes)
         weights.load(model, saved, whole=True)
@@ -177,7 +178,7 @@ def read(content: bytes, compile: bool = True) -> Model:
     return model
 
 
-def _load_assets(model: Any, members: Mapping[str, bytes]) -> None:
+def _load_assets(model: Model, members: Mapping[str, bytes]) -> None:
     """Show each layer that asks for it its own files, in a folder that is made for the purpose."""
     for path, part in parts(model):
         if not hasattr(part, "load_assets"):
@@ -191,13 +192,13 @@ def _load_assets(model: Any, members: Mapping[str, bytes]) -> None:
             part.load_assets(folder)
 
 
-def pickled(model: Any) -> tuple[Any, ...]:
+def pickled(model: Model) -> tuple[Any, ...]:
     """Return a model's `__reduce__`: its archive, and the user's classes and functions."""
-    survey = Survey(keeps_objects=True)
-    return unpickle, (written(model, survey=survey), survey.objects)
+    serializer = Serializer(keeps_objects=True)
+    return unpickle, (written(model, serializer=serializer), serializer.objects)
 
 
-def unpickle(content: bytes, objects: dict[str, Any]) -> Model:
+def unpickle(content: bytes, objects: Config) -> Model:
     """Pickles refer to this function, so it keeps its name, its place and its arguments."""
-    with custom_object_scope(objects):
+    with custom_object_scope(objects), limits.trusting():  # a pickle can run anything anyway
         return read(content)

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from deepkit.configs.arguments import number
+from deepkit.configs.registry import CustomObjects, custom_object_scope
 from deepkit.core.errors import one_of, short_traceback, warn
-from deepkit.core.files import put_file
-from deepkit.core.registry import custom_object_scope
-from deepkit.models.model import Model
-from deepkit.saving import archive, hdf5, keras2, legacy, limits, weights
+from deepkit.core.world import world
+from deepkit.files import put_file
+from deepkit.layers.state import is_model
+from deepkit.saving import archive, folders, hdf5, legacy, limits, shards, weights
+from deepkit.saving.old import arrays, descriptions, writers
+from deepkit.saving.structure import is_savable
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 FilePath = str | os.PathLike[str]
 
 _FOREIGN = {
     b"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
     b"<": "a web page. Download the file itself, not the page that shows it",
-    b"{": "JSON text. For an architecture without weights, use `model_from_json`",
+    b"{": "JSON text. Use `model_from_json` for an architecture, or `load_weights` for shards",
     b"\x80": "a pickle, which can run any code. Save the model with `model.save`",
     b"\x1f\x8b": "compressed with gzip. Unpack it first",
 }
@@ -29,7 +37,7 @@ class _MissingFileError(FileNotFoundError, ValueError):
     """Keras raises the one for weights and the other for models."""
 
 
-def _text_of(filepath: Any) -> str:
+def text_of(filepath: Any) -> str:
     if not isinstance(filepath, (str, os.PathLike)):
         raise TypeError(f"`filepath` must be a path, but got {filepath!r}.")
     path = os.path.expanduser(filepath)
@@ -49,50 +57,89 @@ def _may_write(path: str, overwrite: bool) -> bool:
 
 @short_traceback
 def save_model(
-    model: Any,
+    model: Model,
     filepath: FilePath,
     overwrite: bool = True,
+    zipped: bool | None = None,
     *,
     include_optimizer: bool = True,
     save_format: str | None = None,
 ) -> None:
     """Write a model's layers, weights, `compile` settings and optimizer, all at once or not at all.
 
-    The path ends in ".keras", or in ".h5" for the format of older courses. With `overwrite=False`,
-    an existing file is replaced only after a question.
+    The path ends in ".keras", or in ".h5" for the format of older courses. With `zipped=False`, it
+    is a folder for what a ".keras" file holds. With `overwrite=False`, an existing file is replaced
+    only after a question.
     """
-    path = _text_of(filepath)
+    path = text_of(filepath)
     is_legacy = path.endswith((".h5", ".hdf5"))
-    if not isinstance(model, Model):
+    if not is_model(model) and (is_legacy or not is_savable(model)):
         raise TypeError(f"`save_model` takes the model first and then the path, but got {model!r}.")
-    if not is_legacy and not path.endswith(".keras"):
+    is_folder = not one_of("zipped", zipped, (None, True, False)) and zipped is not None
+    if is_folder and (is_legacy or path.endswith(".keras")):
+        raise ValueError(f"`zipped=False` writes a folder, so drop the ending of {path!r}.")
+    if not is_folder and not is_legacy and not path.endswith(".keras"):
         raise ValueError(
-            f"A model's file must end in '.keras' or '.h5', but got {path!r}. deepkit writes no "
-            "SavedModel folders; for other programs, use `model.export('model.onnx')`."
+            f"A model's file must end in '.keras' or '.h5', but got {path!r}. For a folder, pass "
+            "`zipped=False`. deepkit writes no SavedModel folders; for other programs, use "
+            "`model.export('model.onnx')`."
         )
     one_of("save_format", save_format, (None, *(("h5",) if is_legacy else ("keras", "keras_v3"))))
     if not model.built and not model.weights:
         warn(f"{model.name!r} hasn't seen an input yet, so it is saved without weights.")
-    if _may_write(path, overwrite):
+    if not _may_write(path, overwrite):
+        return
+    if is_folder:
+        members = archive.members_of(model, include_optimizer)
+        world().once(lambda: folders.write(Path(path), members))
+    else:
         put_file(path, (legacy if is_legacy else archive).written(model, include_optimizer))
 
 
 @short_traceback
-def save_weights(model: Any, filepath: FilePath, overwrite: bool = True) -> None:
+def save_weights(
+    model: Model,
+    filepath: FilePath,
+    overwrite: bool = True,
+    max_shard_size: float | None = None,
+    *,
+    objects_to_skip: Iterable[Any] | None = None,
+) -> None:
     """Write the weights and the optimizer's state to a ".weights.h5" file.
 
-    A path that ends only in ".h5" gets Keras 2's format, as in older courses.
+    With `max_shard_size`, they go into files of at most so many GiB, and the path is that of their
+    index, a ".weights.json". `objects_to_skip` lists layers or an optimizer to leave out. A path
+    that ends only in ".h5" gets Keras 2's format, as in older courses.
     """
-    path = _text_of(filepath)
-    if not path.endswith((".h5", ".hdf5")):
-        raise ValueError(f"A weights file must end in '.weights.h5', but got {path!r}.")
+    path, skipped = text_of(filepath), list(objects_to_skip or ())
+    if max_shard_size is not None:
+        path, max_shard_size = _index_path(path), number("max_shard_size", max_shard_size)
+    elif not path.endswith(".weights.h5" if skipped else (".h5", ".hdf5")):
+        hint = " An index of shards needs `max_shard_size`." if path.endswith(".json") else ""
+        raise ValueError(f"A weights file must end in '.weights.h5', but got {path!r}.{hint}")
     _require_weights(model)
-    if _may_write(path, overwrite):
-        collect = weights.collect if path.endswith(".weights.h5") else legacy.collect
-        put_file(path, hdf5.written(*collect(model)))
+    if not _may_write(path, overwrite):
+        return
+    if max_shard_size is not None:
+        values, attributes = weights.collect(model, skipped=skipped)
+        dealt = shards.split(values, max_shard_size)
+        world().once(lambda: shards.write(Path(path), dealt, attributes))
+    elif path.endswith(".weights.h5"):
+        put_file(path, hdf5.written(*weights.collect(model, skipped=skipped)))
+    else:
+        put_file(path, hdf5.written(*legacy.collect(model)))
 
 
-def _require_weights(model: Any) -> None:
+def _index_path(path: str) -> str:
+    if path.endswith(".weights.h5"):
+        path = path.removesuffix(".weights.h5") + shards.INDEX
+        warn(f"Sharded weights go by their index. Load them from {path!r}.")
+    if not path.endswith(shards.INDEX):
+        raise ValueError(f"With `max_shard_size`, end the path in '.weights.json', not {path!r}.")
+    return path
+
+
+def _require_weights(model: Model) -> None:
     if not model.built and not model.weights:
         raise ValueError(
             f"{model.name!r} has no weights yet, since it hasn't seen an input. Begin the model "
@@ -103,14 +150,14 @@ def _require_weights(model: Any) -> None:
 @contextlib.contextmanager
 def reading(filepath: FilePath) -> Iterator[bytes]:
     """Give a zip's or an HDF5 file's bytes. Whatever goes wrong with them becomes one error."""
-    path = Path(_text_of(filepath))
+    path = Path(text_of(filepath))
     if not path.exists():
         raise _MissingFileError(
             f"There is no file {str(path)!r}. (The current folder is {os.getcwd()}.)"
         )
     if (path / archive.WEIGHTS).is_file():
         with _explained(repr(str(path))):
-            yield archive.zipped(path)
+            yield folders.zipped(path)
         return
     if not path.is_file():
         raise ValueError(
@@ -150,14 +197,15 @@ def _explained(source: str) -> Iterator[None]:
 @short_traceback
 def load_model(
     filepath: FilePath,
-    custom_objects: Mapping[str, Any] | None = None,
+    custom_objects: CustomObjects = None,
     compile: bool = True,
     safe_mode: bool = True,
 ) -> Model:
     """Return the model in a ".keras" or ".h5" file, ready to go on training.
 
     `custom_objects` gives your own classes and functions by name. `compile=False` leaves out the
-    loss, the metrics and the optimizer. No code from the file is run, whatever `safe_mode` says.
+    loss, the metrics and the optimizer. No code from the file is run. `safe_mode=False` only lifts
+    the limits on the memory and time that a small file may ask for.
 
     >>> import tempfile
     >>> model = deepkit.Sequential([deepkit.Input((3,)), layers.Dense(2)])
@@ -166,45 +214,72 @@ def load_model(
     ...     deepkit.models.load_model(f"{folder}/model.keras").count_params()
     8
     """
-    with custom_object_scope(custom_objects), reading(filepath) as content:
+    with (
+        custom_object_scope(custom_objects),
+        limits.trusting(not safe_mode),
+        reading(filepath) as content,
+    ):
         return (legacy if content.startswith(hdf5.SIGNATURE) else archive).read(content, compile)
 
 
 @short_traceback
 def load_weights(
-    model: Any,
+    model: Model,
     filepath: FilePath,
     skip_mismatch: bool = False,
     *,
     by_name: bool = False,
     objects_to_skip: Iterable[Any] | None = None,
 ) -> None:
-    """Give a built model the weights in a ".weights.h5", ".keras" or ".h5" file.
+    """Give a built model the weights in a ".weights.h5", ".weights.json", ".keras" or ".h5" file.
 
     All must fit exactly, or nothing changes. `skip_mismatch` loads the layers that do fit, with a
     warning. `by_name` pairs layers by their names, in the older ".h5" files. An optimizer that has
     taken a step gets its saved state too.
     """
     _require_weights(model)
+    skipped = list(objects_to_skip or ())
+    source = reading_shards(filepath) if is_index(filepath) else _weights_for(model, filepath)
+    with source as contents:
+        if legacy.holds_weights(contents):
+            legacy.load(model, contents, skip_mismatch, by_name, skipped)
+        elif by_name:
+            raise ValueError("It doesn't go by names. For `by_name`, use `skip_mismatch=True`.")
+        elif not list(saved := weights.Saved(contents)):
+            raise ValueError("It is an HDF5 file, but holds no weights of a Keras model.")
+        else:
+            weights.load(model, saved, whole=False, skip_mismatch=skip_mismatch, skipped=skipped)
+
+
+def is_index(filepath: FilePath) -> bool:
+    return (path := text_of(filepath)).endswith(shards.INDEX) and os.path.isfile(path)
+
+
+@contextlib.contextmanager
+def reading_shards(filepath: FilePath) -> Iterator[hdf5.Contents]:
+    """Like `reading`, for an index: give what its shards hold."""
+    path = text_of(filepath)
+    with _explained(repr(path)), shards.opened(Path(path)) as contents:
+        yield contents
+
+
+@contextlib.contextmanager
+def _weights_for(model: Model, filepath: FilePath) -> Iterator[hdf5.Contents]:
     with reading(filepath) as content:
         if not content.startswith(hdf5.SIGNATURE):
-            content = archive.unpacked(content, archive.WEIGHTS)[archive.WEIGHTS]
+            members = archive.unpacked(content, archive.WEIGHTS)
+            content, about = members[archive.WEIGHTS], limits.parse(members[archive.METADATA])
+            writer = writers.Writer(str(about.get("keras_version")))
+            arrays.warn_of_other_meanings(model, writer, members.get(archive.CONFIG, b"").decode())
         with hdf5.opened(content) as contents:
-            skipped = list(objects_to_skip or ())
-            if legacy.holds_weights(contents):
-                legacy.load(model, contents, skip_mismatch, by_name, skipped)
-            elif by_name:
-                raise ValueError("It doesn't go by names. For `by_name`, use `skip_mismatch=True`.")
-            elif not list(saved := weights.Saved(contents)):
-                raise ValueError("It is an HDF5 file, but holds no weights of a Keras model.")
-            else:
-                weights.load(
-                    model, saved, whole=False, skip_mismatch=skip_mismatch, skipped=skipped
-                )
+            yield contents
 
 
 @short_traceback
-def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Model:
+def model_from_json(json_string: str, custom_objects: CustomObjects = None) -> Model:
     """Return a model with new weights, given what its `to_json` returned."""
     with custom_object_scope(custom_objects), _explained("the model from this text"):
-        return archive.revive_model(keras2.upgraded(limits.parse(json_string)))
+        description = limits.parse(json_string)
+        writer = writers.Writer(writers.version_of(description), description.get("backend", ""))
+        with limits.budget(math.inf, len(json_string)):  # it holds no weights to judge by
+            return archive.revive_model(descriptions.upgraded(description, writer))

@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from deepkit.core.aliases import Array
+from deepkit.core.dtypes import as_dtype
+from deepkit.core.interrupts import uninterrupted
 from deepkit.saving import limits
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _LARGEST_CHUNK = 2**30
 
 
+@uninterrupted()  # h5py frees its objects in callbacks, which would lose Ctrl-C
 def written(arrays: Mapping[str, Any], attributes: Mapping[str, Mapping[str, Any]]) -> bytes:
     """Return a file with these arrays, and these attributes on groups. The keys are paths."""
     import h5py
@@ -36,17 +40,31 @@ def written(arrays: Mapping[str, Any], attributes: Mapping[str, Mapping[str, Any
             elif array.size and array.nbytes < 2**15:  # into the header, under its checksum
                 options = {"dcpl": h5py.h5p.create(h5py.h5p.DATASET_CREATE)}
                 options["dcpl"].set_layout(h5py.h5d.COMPACT)
-            file.create_dataset(path, data=array, **options)
+            if array.dtype.name == "bfloat16":  # HDF5 has none, so Keras stores labelled bytes
+                stored = file.create_dataset(path, data=array.view("V2"), **options)
+                stored.attrs["dtype"] = "bfloat16"
+            else:
+                file.create_dataset(path, data=array, **options)
     return buffer.getvalue()
 
 
-def _fixed_width(value: Any) -> np.ndarray:
+def _fixed_width(value: object) -> np.ndarray:
     """Text of varying length would go into a heap that has no checksum."""
     array = np.asarray(value)
     if array.dtype.kind not in "OTU":
         return array
     texts = [x if isinstance(x, bytes) else x.encode() for x in array.ravel().tolist()]
     return np.array(texts, "S").reshape(array.shape)
+
+
+class _BFloat16:
+    """An array of raw bytes that stand for bfloat16, still unread."""
+
+    def __init__(self, raw: Any) -> None:
+        self._raw, self.shape, self.dtype = raw, raw.shape, as_dtype("bfloat16")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(np.asarray(self._raw).view(self.dtype), dtype)
 
 
 class Contents:
@@ -78,8 +96,23 @@ class Contents:
                 room -= _checked_size(member, inner)
                 if room < 0:
                     raise ValueError(f"{inner!r} claims a shape {member.shape} that it can't hold.")
-                self.arrays.setdefault(path, {})[name] = member
+                self.arrays.setdefault(path, {})[name] = (
+                    _BFloat16(member) if "dtype" in member.attrs else member
+                )
+        self._claimed = limits.allowed_bytes(size) - room
         limits.check_format(file.attrs.get("deepkit_format", 0))
+
+    def take_in(self, other: Contents) -> None:
+        """Add what another shard of the same weights holds."""
+        self.size, self._claimed = self.size + other.size, self._claimed + other._claimed
+        if self._claimed > limits.allowed_bytes(self.size):
+            raise ValueError("Its shards claim more numbers than they can hold.")
+        for path, group in other.groups.items():
+            self.groups.setdefault(path, group)
+        for path, arrays in other.arrays.items():
+            if self.arrays.setdefault(path, {}).keys() & arrays.keys():
+                raise ValueError(f"Two of its shards hold {path!r}. Is one from another save?")
+            self.arrays[path] |= arrays
 
     def has(self, path: str, name: str) -> bool:
         return path in self.groups and name in self.groups[path].attrs
@@ -94,7 +127,7 @@ def _decoded(text: Any) -> Any:
     return text.decode() if isinstance(text, bytes) else text
 
 
-def _checked_size(array: Any, path: str) -> int:
+def _checked_size(array: Array, path: str) -> int:
     """Return the bytes that reading an array takes, if it may be read."""
     import h5py
 
@@ -110,7 +143,7 @@ def _checked_size(array: Any, path: str) -> int:
         known = (z.FILTER_DEFLATE, z.FILTER_SHUFFLE, z.FILTER_FLETCHER32, z.FILTER_LZF)
         if settings.get_filter(place)[0] not in known:
             raise ValueError(f"{path!r} is compressed by an unknown method.")
-    if "dtype" in array.attrs:
+    if "dtype" in array.attrs and (array.attrs["dtype"], array.dtype) != ("bfloat16", "V2"):
         raise ValueError(f"{path!r} holds {array.attrs['dtype']}. Save the model as float32.")
     return max(math.prod(array.shape or ()), math.prod(array.chunks or ())) * array.dtype.itemsize
 

@@ -9,15 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from deepkit.saving import archive, hdf5, legacy, limits, weights
-from deepkit.saving.files import reading
+from deepkit.saving.files import is_index, reading, reading_shards
 
 
 def run(path: Path) -> None:
     """Print a saved model's summary or, if it can't be made here, a list of its weights."""
-    with reading(path) as content:
-        lines = list(_lines(content))
-    for line in "\n".join(lines).splitlines():  # names come from the file: no terminal codes
-        print("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line))
+    if is_index(path):
+        with reading_shards(path) as contents:
+            lines = list(_table(dict(_weights(contents))))
+    else:
+        with reading(path) as content:
+            lines = list(_lines(content))
+    for line in "\n".join(lines).splitlines():
+        print(printable(line))
+
+
+def printable(line: str) -> str:
+    """Spell out any terminal codes: names come from the file."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
 def _lines(content: bytes) -> Iterator[str]:
@@ -35,7 +44,10 @@ def _lines(content: bytes) -> Iterator[str]:
                 return
             except ValueError as error:
                 yield f"Only the weights can be shown. {error}"
-        found = dict(_weights(contents))
+        yield from _table(dict(_weights(contents)))
+
+
+def _table(found: dict[str, list[Any]]) -> Iterator[str]:
     width = max(map(len, found), default=0)
     for name, shapes in found.items():
         yield f"{name:{width}}  {', '.join(map(str, shapes))}"

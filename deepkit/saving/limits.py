@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import math
+from contextlib import AbstractContextManager
 from typing import Any
+
+from deepkit.configs.registry import Config
+from deepkit.core.budget import Budget, current_budget, within
 
 FORMAT = 1  # of what deepkit adds to Keras' files
 MAX_DEPTH = 120  # of lists and dicts in a config, and of groups in an HDF5 file
@@ -17,9 +23,17 @@ def allowed_bytes(file_size: int) -> int:
     return _ALWAYS_ALLOWED + _MAX_EXPANSION * file_size
 
 
-def allowed_weights(weights_size: int) -> int:
-    """Return the most elements that a model's weights may have, given the bytes saved for them."""
-    return _ALWAYS_ALLOWED // 4 + 4 * weights_size
+def budget(weights_size: float, config_size: int) -> AbstractContextManager[None]:
+    """Limit what making a model may cost, given the bytes saved for its weights and its config."""
+    if current_budget.get() is not None:  # the caller has chosen
+        return contextlib.nullcontext()
+    largest = 2**27 + 4 * (config_size if weights_size == math.inf else config_size + weights_size)
+    return within(Budget(2**24 + 4 * weights_size, largest, ops=2**18 + 4 * config_size))
+
+
+def trusting(is_trusted: bool = True) -> AbstractContextManager[None]:
+    """Lift the budget for a file that the user vouches for."""
+    return within(Budget(math.inf, math.inf, math.inf) if is_trusted else None)
 
 
 def check_format(number: Any) -> None:
@@ -41,7 +55,7 @@ def _too_deep() -> ValueError:
     return ValueError(f"The config is nested more than {MAX_DEPTH} levels deep.")
 
 
-def parse(text: str | bytes) -> dict[str, Any]:
+def parse(text: str | bytes) -> Config:
     """Return the dict that JSON text holds."""
     if len(text) > MAX_JSON_BYTES:
         raise ValueError(f"The config is larger than {MAX_JSON_BYTES >> 20} MiB.")

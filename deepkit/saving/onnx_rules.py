@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from deepkit.configs.registry import Config
+from deepkit.core.dtypes import is_float, is_half
 from deepkit.core.graph import Graph, Node, Value
-from deepkit.saving.onnx_writer import Name, Sizes, Step, Writer, is_fixed
+from deepkit.saving.onnx_writer import Name, Sizes, Step, Writer, depends_on_size, is_fixed
 
 Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
 
 _FAR = 2**62  # a slice's end, beyond any axis
+_SPAN = ("start", "stop", "step")
 
 
 def _rule(*names: str) -> Callable[[Rule], Rule]:
@@ -31,7 +34,7 @@ def _as_numbers(rule: Rule, first: int = 0) -> Rule:
 
     def widened(w: Writer, step: Step, *xs: Name) -> Name:
         dtype = step.first.inputs[-1].dtype
-        if dtype.kind == "f" or dtype in (np.int32, np.int64):
+        if is_float(dtype) or dtype in (np.int32, np.int64):
             return rule(w, step, *xs)
         wide = np.int32 if dtype.itemsize < 4 else np.int64
         return w.cast(
@@ -78,7 +81,7 @@ def _whole_quotient(w: Writer, a: Name, b: Name) -> Name:
 
 
 def _floor_divide(w: Writer, step: Step, a: Name, b: Name) -> Name:
-    return w("Floor", w("Div", a, b)) if step.dtype.kind == "f" else _whole_quotient(w, a, b)
+    return w("Floor", w("Div", a, b)) if is_float(step.dtype) else _whole_quotient(w, a, b)
 
 
 def _mod(w: Writer, step: Step, a: Name, b: Name) -> Name:
@@ -118,7 +121,9 @@ RULES |= {
     "log2": _with_number("Div", "Log", math.log(2)),
     "log10": _with_number("Div", "Log", math.log(10)),
     "erfc": lambda w, step, x: w("Sub", w.constant(1, step.dtype), w("Erf", x)),
-    "cast": lambda w, step, x: w.cast(x, step.dtype),
+    "cast": lambda w, step, x: w.cast(
+        w.stored_as(x, step.dtype) if is_half(step.dtype) else x, step.dtype
+    ),
     "stop_gradient": lambda w, step, x: x,
     "check_range": lambda w, step, x: x,  # Gather makes its own check
     "custom_gradient": lambda w, step, *xs: xs[: step.params["results"]],
@@ -151,13 +156,15 @@ def _iota(w: Writer, step: Step) -> Name:
     return w.cast(_reshape(w, step, w.counting(count)), step.dtype)
 
 
-def _position(places: Sizes, lengths: Sizes) -> int | Sizes:
-    """Spell a slice's end as Python would, so that it is clipped to a shorter axis as in Python."""
+def _position(w: Writer, places: Sizes, lengths: Sizes) -> int | Sizes:
+    """Spell a slice's end by its formula, or else so that ONNX clips it as Python does."""
     from_end = min(place - length for place, length in zip(places, lengths, strict=True))
     if places == lengths:
         return _FAR
+    if places in w.known:
+        return places
     if places == tuple(min(max(places), length) for length in lengths):
-        return max(places) if max(places) >= 0 else -_FAR
+        return max(places)
     is_from_end = places == tuple(max(length + from_end, 0) for length in lengths)
     return from_end if is_from_end else places
 
@@ -165,11 +172,18 @@ def _position(places: Sizes, lengths: Sizes) -> int | Sizes:
 @_rule("slice")
 def _slice(w: Writer, step: Step, x: Name) -> Name:
     lengths = step.each(lambda node: node.inputs[0].shape)
-    starts = step.over("block", lambda span: span.start if span else 0)
-    stops = step.over("block", lambda span: max(span.stop, -1) if span else 0)
-    strides = step.over("block", lambda span: span.step)
-    ends = (w.integers([*map(_position, places, lengths)]) for places in (starts, stops))
-    return w("Slice", x, *ends, w.integers(range(len(lengths))), w.integers(strides))
+    starts, stops, strides = (step.over("block", operator.attrgetter(each)) for each in _SPAN)
+    if not all(map(is_fixed, strides)):
+        raise depends_on_size("The step of a slice")
+    forward = []
+    for axis, length in enumerate(lengths):
+        start, stop, stride = starts[axis], stops[axis], strides[axis]
+        if stride[0] > 0:
+            forward.append((_position(w, start, length), _position(w, stop, length), axis, stride))
+        else:  # going backwards, ONNX clips the bounds otherwise than Python
+            steps = w("Mul", w.counting(step.shape[axis]), w.integers([stride]))
+            x = w("Gather", x, w("Add", w.integers([start]), steps), axis=axis)
+    return w("Slice", x, *map(w.integers, zip(*forward, strict=True))) if forward else x
 
 
 @_rule("embed")
@@ -190,7 +204,7 @@ def _embed(w: Writer, step: Step, x: Name) -> Name:
 
 def _spread(w: Writer, step: Step, x: Name, axis: int) -> Name:
     """Set elements apart along an axis, by looking each place up; the gaps find an added zero."""
-    if not is_fixed(step.shape[axis]):
+    if len({(n.params["block"][axis], n.output.shape[axis]) for n in step.nodes}) > 1:
         raise NotImplementedError("The op 'embed' has no ONNX form along an axis of size None.")
     span, rank = step.params["block"][axis], step.operand.ndim
     places = np.full(step.first.output.shape[axis], len(span))
@@ -285,7 +299,7 @@ def _kernel(w: Writer, step: Step, kernel: Name) -> Name:
     return w("Transpose", kernel, perm=order)
 
 
-def _geometry(step: Step) -> dict[str, Any]:
+def _geometry(step: Step) -> Config:
     """Return the windows' attributes, but for their padding."""
     fields = {"kernel_shape": "taps", "strides": "stride", "dilations": "dilation"}
     found = {}
@@ -301,30 +315,54 @@ def _margins(node: Node) -> list[int]:
     return [slide.padding[end] for end in (0, 1) for slide in node.params["window"]]
 
 
-def _padding(step: Step) -> dict[str, Any]:
-    """With a stride, "same" pads by an amount that depends on the size; ONNX has a name for it."""
-    margins = step.each(_margins)
-    if all(map(is_fixed, margins)):
-        return {"pads": [each[0] for each in margins]}
-    return {"auto_pad": "SAME_UPPER"}
+def _padded(w: Writer, step: Step, x: Name, fill: float, most: float) -> tuple[Name, Config]:
+    """Return the images and the op's attribute for padding, of which runtimes take `most`."""
+    margins, window = step.each(_margins), step.params["window"]
+    if not all(map(is_fixed, margins)):  # with a stride, what "same" adds depends on the size
+        _require_same(step)
+        # Runtimes shift windows that leave gaps, and refuse to pad dilated ones.
+        if all(each.taps >= each.stride and each.dilation == 1 for each in window):
+            return x, {"auto_pad": "SAME_UPPER"}
+        ends = [_same_margins(w, step, axis) for axis in range(len(window))]
+        befores, afters = zip(*ends, strict=True)
+        pads = w("Concat", w.integers([0, 0]), *befores, w.integers([0, 0]), *afters, axis=0)
+    elif max(fixed := [each[0] for each in margins]) <= most:
+        return x, {"pads": fixed}
+    else:
+        pads = w.integers([0, 0, *fixed[: len(window)], 0, 0, *fixed[len(window) :]])
+    return w("Pad", x, pads, w.constant(fill, step.dtype)), {}
+
+
+def _require_same(step: Step) -> None:
+    slides = (slide for node in step.nodes for slide in node.params["window"])
+    if any(slide.count != -(-slide.length // slide.stride) for slide in slides):
+        raise depends_on_size("The padding")
+
+
+def _same_margins(w: Writer, step: Step, axis: int) -> tuple[Name, Name]:
+    """Return what "same" adds before and after one spatial axis."""
+    slide = step.params["window"][axis]
+    length = w.integers([step.over("window", operator.attrgetter("length"))[axis]])
+    last = w("Mod", w("Sub", length, w.integers([1])), w.integers([slide.stride]))
+    missing = w("Sub", w.integers([(slide.taps - 1) * slide.dilation]), last)
+    missing = w("Max", missing, w.integers([0]))
+    before = w("Div", missing, w.integers([2]))
+    return before, w("Sub", missing, before)
 
 
 @_rule("conv")
 def _conv(w: Writer, step: Step, x: Name, kernel: Name) -> Name:
-    operands = _channels_first(w, step, x), _kernel(w, step, kernel)
-    y = w("Conv", *operands, group=step.params["groups"], **_geometry(step), **_padding(step))
-    return _channels_last(w, step, y)
+    options = _geometry(step) | {"group": step.params["groups"]}
+    x, padding = _padded(w, step, _channels_first(w, step, x), 0, math.inf)
+    return _channels_last(w, step, w("Conv", x, _kernel(w, step, kernel), **options, **padding))
 
 
 @_rule("max_pool")
 def _max_pool(w: Writer, step: Step, x: Name) -> Name:
-    x, padding, geometry = _channels_first(w, step, x), _padding(step), _geometry(step)
-    if max(padding.get("pads", [0])) >= min(geometry["kernel_shape"]):  # more than runtimes take
-        pads, rank = padding.pop("pads"), len(step.params["window"])
-        margins = w.integers([0, 0, *pads[:rank], 0, 0, *pads[rank:]])
-        x = w("Pad", x, margins, w.constant(-np.inf, step.dtype))
-    y = w("MaxPool", x, **geometry, **padding)
-    return _channels_last(w, step, y)
+    geometry = _geometry(step)
+    most = min(geometry["kernel_shape"]) - 1
+    x, padding = _padded(w, step, _channels_first(w, step, x), -math.inf, most)
+    return _channels_last(w, step, w("MaxPool", x, **geometry, **padding))
 
 
 @_rule("conv_input_grad")
@@ -345,17 +383,16 @@ def _unfold(w: Writer, step: Step, x: Name) -> Name:
     """Along each axis, look up the places of all taps of all windows."""
     window, rank = step.params["window"], len(step.params["window"])
     _geometry(step)
-    lengths, befores = (step.over("window", operator.attrgetter(n)) for n in ("length", "before"))
+    margins = step.each(_margins)
     for axis, slide in reversed(list(enumerate(window, 1))):
-        count, length, before = step.shape[axis], lengths[axis - 1], befores[axis - 1]
+        count, before, behind = step.shape[axis], margins[axis - 1], margins[rank + axis - 1]
         span = (slide.taps - 1) * slide.dilation + 1
         starts = w("Mul", w.counting(count), w.integers([slide.stride]))
-        if is_fixed(before):
+        if is_fixed(before) and is_fixed(behind):
             margin = w.integers([before])
-        else:  # half of what "same" has to add
-            reach = w("Add", w("ReduceMax", starts), w.integers([span]))
-            missing = w("Max", w("Sub", reach, w.integers([length])), w.integers([0]))
-            margin = w("Div", missing, w.integers([2]))
+        else:
+            _require_same(step)
+            margin = _same_margins(w, step, axis - 1)[0]
         axes = rank + 2 + rank - axis  # each later axis has become two
         after = [span * (n == axes - 1) for n in range(2 * axes - axis - 1)]
         x = w("Pad", x, w("Concat", w.integers([0] * axis), margin, w.integers(after), axis=0))

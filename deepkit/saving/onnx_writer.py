@@ -2,7 +2,8 @@
 
 The traces differ only in their free sizes, such as the batch's. So a number in an op's parameters
 is a tuple here, with its value in each trace. If those are all equal it is a constant. Otherwise it
-is looked for among the sizes of the tensors so far, and the file computes it from their shapes.
+is looked for among the formulas that the model's Python worked out, and then among the sizes of the
+tensors so far. `onnx_domain` says where that is right.
 """
 
 from __future__ import annotations
@@ -15,11 +16,29 @@ from typing import Any
 import numpy as np
 
 from deepkit.core.devices import to_host
+from deepkit.core.dtypes import FLOAT, DTypeLike, is_half
 from deepkit.core.graph import Graph, Node, Value, constant_key, map_graphs
 from deepkit.core.tensor import wrap
+from deepkit.saving.onnx_formulas import Formula, parts_of
 
 Sizes = tuple[int, ...]  # one number, in each trace
 Name = str
+
+# The parameters that rules read from every trace. All others must be the same in each.
+_SIZED = {
+    "shape",
+    "block",
+    "window",
+    "length",
+    "loop",
+    "body",
+    "branches",
+    "low",
+    "high",
+    "message",
+}
+_OPERATIONS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "**": "Pow", "==": "Equal"}
+_OPERATIONS |= {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
 
 
 class Step:
@@ -43,11 +62,11 @@ class Step:
         return self.each(lambda node: node.output.shape)
 
 
-def is_fixed(sizes: Sizes) -> bool:
+def is_fixed(sizes: Sequence[float]) -> bool:
     return len(set(sizes)) == 1
 
 
-def _depends_on_size(what: str) -> NotImplementedError:
+def depends_on_size(what: str) -> NotImplementedError:
     return NotImplementedError(
         f"{what} depends on a size that is None, in a way that can't be written in ONNX. Give that "
         "size in `input_signature`, or compute with `deepkit.ops` rather than with NumPy."
@@ -65,6 +84,9 @@ class Writer:
         self.axes: dict[Sizes, tuple[Name, int]] = dict(outer.axes) if outer else {}
         self._computed: dict[Sizes, Name] = dict(outer._computed) if outer else {}
         self._constants: dict[Any, Name] = outer._constants if outer else {}
+        self.known: Mapping[tuple[float, ...], Formula] = outer.known if outer else {}
+        self.free: dict[int, Name] = outer.free if outer else {}  # each free size, as a vector
+        self._formulas: dict[Formula, Name] = dict(outer._formulas) if outer else {}
         self._is_outermost = outer is None
 
     def inner(self) -> Writer:
@@ -83,22 +105,32 @@ class Writer:
     def __call__(self, kind: str, *inputs: Name, **options: Any) -> Name:
         return self.several(kind, inputs, 1, **options)[0]
 
-    def constant(self, value: Any, dtype: Any = None) -> Name:
+    def constant(self, value: object, dtype: DTypeLike = None) -> Name:
         array = np.asarray(value, dtype)
+        array = array.astype(_in_file(array.dtype), copy=False)
         key = constant_key(array) if array.size < 64 else object()
         name = self._constants.setdefault(key, self.name())
         self.arrays[name] = array
         return name
 
-    def cast(self, x: Name, dtype: Any) -> Name:
+    def cast(self, x: Name, dtype: DTypeLike) -> Name:
         from onnx import helper
 
-        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(_in_file(dtype)))
 
-    def declared(self, name: Name, dtype: Any, shape: Sequence[Any]) -> Any:
+    def stored_as(self, x: Name, dtype: np.dtype) -> Name:
+        """Like `cast`, but the result is a real float16 or bfloat16."""
         from onnx import helper
 
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
+
+    def declared(self, name: Name, dtype: DTypeLike, shape: Any, is_outer: bool = False) -> Any:
+        """Describe an input or an output of a loop or a branch, or the file's `is_outer` ones."""
+        from onnx import helper
+
+        stored = np.dtype(dtype) if is_outer and dtype == "float16" else _in_file(dtype)
+        kind = helper.np_dtype_to_tensor_dtype(stored)
+        return helper.make_tensor_value_info(name, kind, shape)
 
     # Numbers that may depend on free sizes
 
@@ -121,6 +153,8 @@ class Writer:
 
     def _derived(self, sizes: Sizes) -> Name:
         """Find `sizes` as an axis, or as `(a * product of axes + b) // c`, or a sum of two axes."""
+        if sizes in self.known:
+            return self.formula(self.known[sizes], np.int64)
         if sizes in self.axes:
             name, axis = self.axes[sizes]
             return self("Shape", name, start=axis, end=axis + 1)
@@ -136,15 +170,49 @@ class Writer:
             for kind, sign in (("Add", 1), ("Sub", -1)):
                 if sizes == tuple(x + sign * y for x, y in zip(a, b, strict=True)):
                     return self(kind, self._integer(a), self._integer(b))
-        raise _depends_on_size("A number in the model")
+        raise depends_on_size("A number in the model")
+
+    def formula(self, formula: Formula, dtype: DTypeLike = None) -> Name:
+        """Return a formula's value as a vector of one element."""
+        for part in parts_of([formula], self._formulas):
+            self._formulas[part] = self._operation(part)
+        name = self._formulas[formula]
+        return name if dtype in (None, _dtype_of(formula)) else self.cast(name, dtype)
+
+    def _operation(self, formula: Formula) -> Name:
+        if formula.kind == "size":
+            return self.free[int(formula.number)]
+        if formula.kind == "constant":
+            return self.constant([formula.number], _dtype_of(formula))
+        if formula.kind == "floor":
+            return self.cast(self("Floor", self.formula(formula.operands[0])), np.int64)
+        a, b = (self.formula(each, _dtype_of(formula)) for each in formula.operands)
+        if formula.kind == "!=":
+            return self("Not", self("Equal", a, b))
+        if formula.kind in ("min", "max"):  # onnxruntime's Min and Max misjudge some large int64
+            return self("Where", self("Less" if formula.kind == "min" else "Greater", a, b), a, b)
+        if formula.kind not in ("//", "%"):
+            return self(_OPERATIONS[formula.kind], a, b)
+        if formula.is_whole:
+            rest = self("Mod", a, b)
+            return rest if formula.kind == "%" else self("Div", self("Sub", a, rest), b)
+        quotient = self("Floor", self("Div", a, b))
+        return quotient if formula.kind == "//" else self("Sub", a, self("Mul", quotient, b))
+
+    def demand(self, condition: Name, message: str) -> Name:
+        """Return the vector `[0]`, or fail. ONNX has no assertion, but it checks an index."""
+        zero = self("Gather", self.integers([0]), self.cast(self("Not", condition), np.int64))
+        self.nodes[-1].name = f"{message} [{zero}]"  # which the runtime shows
+        return zero
 
     def _varying_constant(self, arrays: list[np.ndarray]) -> Name:
         """Write an array that NumPy made from a free size: one value all over, or a range."""
         dtype, rows = arrays[0].dtype, [array.ravel().astype(np.float64) for array in arrays]
-        firsts, gaps = ([row[:1].sum() for row in rows], [np.diff(row[:2]).sum() for row in rows])
-        for row, first, gap in zip(rows, firsts, gaps, strict=True):
+        firsts = [row[0] if len(row) else np.nan for row in rows]  # NaN where any number would do
+        gaps = [row[1] - row[0] if len(row) > 1 else np.nan for row in rows]
+        for row, first, gap in zip(rows, firsts, np.nan_to_num(gaps), strict=True):
             if not np.allclose(row, first + gap * np.arange(len(row)), 1e-6, 0):
-                raise _depends_on_size("An array in the model")
+                raise depends_on_size("An array in the model")
         result = self._number(np.array(firsts))
         if arrays[0].ndim:
             places = self.cast(self.counting(tuple(map(len, rows))), np.float64)
@@ -160,8 +228,12 @@ class Writer:
 
     def _number(self, values: np.ndarray) -> Name:
         """A constant; a count; one over a count, as in a mean; or a root, as in attention."""
-        if (values == values[0]).all():
-            return self.constant(values[0])
+        is_given = ~np.isnan(values)
+        if is_fixed([*(given := values[is_given])]) or not len(given):
+            return self.constant(given[0] if len(given) else 0.0)
+        for column, formula in self.known.items():
+            if np.allclose(np.array(column)[is_given], given, 2e-7, 0):
+                return self("Squeeze", self.formula(formula, np.float64))
         for power in (1, -1, 2, -2):
             with np.errstate(all="ignore"):
                 exact = values**power
@@ -169,14 +241,15 @@ class Writer:
                 count = self.scalar(tuple(int(each) for each in np.rint(exact)))
                 count = self.cast(count, np.float64)
                 return count if power == 1 else self("Pow", count, self.constant(1 / power))
-        raise _depends_on_size("A number in the model")
+        raise depends_on_size("A number in the model")
 
     # Graphs
 
     def run(self, graphs: Sequence[Graph], given: Sequence[Name | np.ndarray]) -> list[Name]:
         """Write the graphs' ops for these inputs, and return their outputs."""
-        if len({tuple(node.name for node in graph.nodes) for graph in graphs}) > 1:
-            raise _depends_on_size("The list of the model's ops")
+        outline, *others = map(_outline, graphs)
+        if any(other != outline for other in others):
+            raise depends_on_size("The list of the model's ops")
         names: dict[Value, Name] = {}
 
         def note(values: Sequence[Value], result: Name | np.ndarray) -> None:
@@ -240,6 +313,28 @@ class Writer:
         arrays = self.arrays.items() if self._is_outermost else ()
         stored = [numpy_helper.from_array(array, key) for key, array in arrays if key in needed]
         return helper.make_graph(kept[::-1], name, inputs, outputs, stored)
+
+
+def _in_file(dtype: DTypeLike) -> np.dtype:
+    """Most of ONNX's ops take no bfloat16, and deepkit too computes with halves in float32."""
+    return FLOAT if is_half(np.dtype(dtype)) else np.dtype(dtype)
+
+
+def _dtype_of(formula: Formula) -> type[np.generic]:
+    return np.int64 if formula.is_whole else np.float64
+
+
+def _outline(graph: Graph) -> list[object]:
+    """Return all about a graph but its sizes and constants: the ops, their wiring and settings."""
+    values = [*graph.inputs, *graph.constants(), *(y for n in graph.nodes for y in n.outputs)]
+    numbers = {value: number for number, value in enumerate(values)}
+    lines: list[object] = [(value.ndim, value.dtype) for value in values]
+    for node in graph.nodes:
+        settings = {key: param for key, param in node.params.items() if key not in _SIZED}
+        settings = {key: param for key, param in settings.items() if not callable(param)}
+        is_reversed = getattr(node.params.get("loop"), "reverse", False)
+        lines.append((node.name, [numbers[x] for x in node.inputs], repr(settings), is_reversed))
+    return [*lines, [numbers[value] for value in graph.outputs]]
 
 
 def _reads(node: Any) -> Iterator[Name]:

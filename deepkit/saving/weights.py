@@ -8,22 +8,29 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deepkit.configs.configurable import as_plain
+from deepkit.configs.registry import Config, revived
 from deepkit.core import nest
-from deepkit.core.config import as_plain
 from deepkit.core.errors import warn
-from deepkit.core.registry import revived
 from deepkit.core.variable import Transaction, Variable
-from deepkit.layers.layer import Layer, placeholders_for
-from deepkit.layers.storage import LayerStorage, assign_stored
+from deepkit.layers.layer import Layer
+from deepkit.layers.shapes import placeholders_for
+from deepkit.layers.state import held, is_all_built, is_model, own_weights, state_of
+from deepkit.layers.storage import assign_stored
+from deepkit.optimizers.loss_scaling import LossScaleOptimizer
 from deepkit.optimizers.optimizer import Optimizer
 from deepkit.random import SeedGenerator
 from deepkit.saving import hdf5, limits
+from deepkit.saving.old import optimizer_state
 from deepkit.saving.structure import parts
+
+if TYPE_CHECKING:
+    from deepkit.models.model import Model
 
 Notes = dict[str, Any]
 
@@ -32,11 +39,13 @@ def _group(path: str) -> str:
     return f"{path}/vars".lstrip("/")
 
 
-def collect(model: Any, with_optimizers: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:
+def collect(
+    model: Model, with_optimizers: bool = True, skipped: Iterable[Any] = ()
+) -> tuple[Config, Config]:
     """Return a model's arrays and their groups' attributes, for `hdf5.written`."""
     arrays, attributes = dict[str, Any](), dict[str, Any]()
     places = {weight: place for place, weight in enumerate(model.weights)}
-    for path, part in parts(model):
+    for path, part in parts(model, nest.leaves(list(skipped))):
         store: dict[str, Any] = {}
         if isinstance(part, Layer):
             part.save_own_variables(store)
@@ -57,16 +66,16 @@ def layer_notes(layer: Layer) -> Notes:
     return {
         "build_config": as_plain(layer.get_build_config(), exactly=True),
         "trainable": layer.trainable,
-        "weights_trainable": [weight.trainable for weight in layer._own_weights()],
-        "seeds": [generator.state.tolist() for generator in layer._held(SeedGenerator)],
+        "weights_trainable": [weight.trainable for weight in own_weights(layer)],
+        "seeds": [generator.state.tolist() for generator in held(layer, SeedGenerator)],
     }
 
 
 def apply_layer_notes(layer: Layer, notes: Notes) -> None:
-    for generator, state in zip(layer._held(SeedGenerator), notes["seeds"], strict=False):
+    for generator, state in zip(held(layer, SeedGenerator), notes["seeds"], strict=False):
         generator.state.assign(np.array(state, generator.state.dtype))
-    layer._trainable = bool(notes["trainable"])
-    for weight, flag in zip(layer._own_weights(), notes["weights_trainable"], strict=False):
+    state_of(layer).trainable = bool(notes["trainable"])
+    for weight, flag in zip(own_weights(layer), notes["weights_trainable"], strict=False):
         weight.trainable = bool(flag)
 
 
@@ -81,7 +90,7 @@ def optimizer_notes(optimizer: Optimizer, places: Mapping[Variable, int]) -> Not
     }
 
 
-def build_optimizer(optimizer: Optimizer, model: Any, count: int, notes: Notes) -> None:
+def build_optimizer(optimizer: Optimizer, model: Model, count: int, notes: Notes) -> None:
     """Make the slots that a saved optimizer with `count` variables had."""
     weights, places = model.weights, notes.get("weights", [None])
     if "undecayed" in notes:
@@ -96,7 +105,7 @@ def build_optimizer(optimizer: Optimizer, model: Any, count: int, notes: Notes) 
 
 
 def load_optimizer(
-    optimizer: Optimizer, model: Any, store: Mapping[str, Any], notes: Notes
+    optimizer: Optimizer, model: Model, store: Mapping[str, Any], notes: Notes
 ) -> None:
     """Restore an optimizer's state if it fits. A model can do without, so a misfit only warns."""
     if hasattr(optimizer, "load_own_variables"):
@@ -119,19 +128,30 @@ def load_optimizer(
 class Saved:
     """A weights file, by the paths of the parts that it holds."""
 
-    def __init__(self, contents: hdf5.Contents, is_keras_2: bool = False) -> None:
-        self.contents, self.is_keras_2 = contents, is_keras_2
+    def __init__(self, contents: hdf5.Contents) -> None:
+        self.contents = contents
         groups = (group for group in contents.groups if group.endswith("vars"))
         self._groups = {_modern(group).removesuffix("vars").rstrip("/"): group for group in groups}
 
-        for path in list(self._groups) if is_keras_2 else ():  # attention hid its projections
-            today = re.sub(r"/_(?=(query|key|value|output)_dense$)", "/", path)
-            self._groups[today] = self._groups.pop(path)
+    def respell(self, known: Container[str], aliases: Mapping[str, str]) -> None:
+        """Find the parts that were saved under other paths than they have now.
+
+        Attention's projections were private attributes until early in Keras 3. And a user who
+        renames an attribute may keep its old name as a property: that is among the `aliases`.
+        """
+        for path in [path for path in self._groups if path not in known]:
+            today = re.sub(r"(^|/)_(?=(query|key|value|output)_dense$)", r"\1", path)
+            steps = path.split("/")
+            for count in range(1, len(steps) + 1):
+                if first := aliases.get("/".join(steps[:count])):
+                    today = "/".join([first, *steps[count:]])
+            if today in known and today not in self._groups:
+                self._groups[today] = self._groups.pop(path)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._groups)
 
-    def store(self, path: str) -> dict[str, Any]:
+    def store(self, path: str) -> Config:
         return self.contents.arrays.get(self._groups.get(path, "?"), {})
 
     def name(self, path: str) -> str:
@@ -172,7 +192,7 @@ def all_or_nothing(layers: Iterable[Any]) -> Iterator[None]:
         raise
 
 
-def build_parts(model: Any, notes_for: Callable[[str], Notes]) -> None:
+def build_parts(model: Model, notes_for: Callable[[str], Notes]) -> None:
     """Build the sublayers that nobody has, such as those that only `train_step` calls."""
     for path, part in parts(model):
         if not isinstance(part, Layer):
@@ -180,14 +200,23 @@ def build_parts(model: Any, notes_for: Callable[[str], Notes]) -> None:
         notes = notes_for(path)
         if notes.get("build_config") and not part.built:
             part.build_from_config(revived(notes["build_config"]))
-        elif not notes and part._build_shapes and not all(each.built for each in part._family()):
+        elif not notes and (shapes := state_of(part).build_shapes) and not is_all_built(part):
             # Keras' files leave that to a trial call. If it fails, the unused weights will tell.
             with contextlib.suppress(ValueError, TypeError, NotImplementedError):
-                part(*map(placeholders_for, filter(None, part._build_shapes.values())))
+                part(*map(placeholders_for, filter(None, shapes.values())))
+
+
+def _wrap_optimizers(model: Model, saved: Saved) -> None:
+    """Keras describes the optimizer that `compile` was given, but saves it with its loss scale."""
+    for path, part in list(parts(model)):
+        optimizer = getattr(part, "optimizer", None) if is_model(part) else None
+        is_plain = isinstance(optimizer, Optimizer) and not hasattr(optimizer, "inner_optimizer")
+        if optimizer and is_plain and saved.store(f"{path}/optimizer/inner_optimizer".lstrip("/")):
+            part.optimizer = LossScaleOptimizer(optimizer, name="loss_scale_optimizer")
 
 
 def load(
-    model: Any,
+    model: Model,
     saved: Saved,
     *,
     whole: bool,
@@ -196,13 +225,17 @@ def load(
 ) -> None:
     """Give a model the saved weights. The `whole` state includes random seeds and frozen layers."""
     skipped = nest.leaves(list(skipped))
-    found, known = dict(parts(model, skipped)), dict(parts(model))
+    if whole:
+        _wrap_optimizers(model, saved)
+    aliases: dict[str, str] = {}
+    found, known = dict(parts(model, skipped)), dict(parts(model, aliases=aliases))
+    saved.respell(known, aliases)
     layers = {path: part for path, part in found.items() if isinstance(part, Layer)}
     faults = []
     with all_or_nothing(layers.values()):
         for path, layer in layers.items():
             store = saved.store(path)
-            if type(layer).load_own_variables is not LayerStorage.load_own_variables:
+            if type(layer).load_own_variables is not Layer.load_own_variables:
                 store = {key: np.asarray(array) for key, array in store.items()}
             try:
                 with all_or_nothing([layer]):
@@ -224,11 +257,10 @@ def load(
             elif store and not (faults or left):
                 if whole:
                     build_optimizer(part, model, len(store), notes)
-                if saved.is_keras_2 and part._schedule is None:  # it didn't store the rate
-                    arrays = [store[str(place)] for place in range(len(store))]
-                    arrays.insert(1, part.learning_rate.numpy())
-                    store = {str(place): array for place, array in enumerate(arrays)}
-                load_optimizer(part, model, store, notes)
+                if not notes and optimizer_state.is_from_keras_2(part, store):
+                    optimizer_state.restore(part, [store[str(n)] for n in range(len(store))])
+                else:
+                    load_optimizer(part, model, store, notes)
 
 
 def report(faults: list[str], skip_mismatch: bool, whole: bool) -> None:

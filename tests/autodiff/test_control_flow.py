@@ -146,8 +146,10 @@ def test_an_unbounded_loop_has_forward_mode_and_explains_reverse_mode(point):
     assert_close(deepkit.jit(deepkit.jacobian(unbounded, mode="forward"))(w, x), expected, 1e-10)
     xs = np.stack([x, 3 * x, 0 * x])
     assert_close(deepkit.vmap(unbounded, (None, 0))(w, xs), np.stack([unbounded(w, x) for x in xs]))
+    with pytest.warns(UserWarning, match="runs eagerly.*maximum_iterations"):
+        assert_close(deepkit.jit(deepkit.grad(unbounded))(w, x), expected, 1e-10)
     with pytest.raises(TypeError, match="maximum_iterations"):
-        deepkit.jit(deepkit.grad(unbounded))(w, x)
+        deepkit.trace(deepkit.grad(unbounded), w, x)
 
 
 def test_variables_in_loops_and_branches():
@@ -201,7 +203,7 @@ def test_an_empty_scan():
         (lambda: ops.scan(lambda c, x: (c, x), 0.0, [ops.ones(3), ops.ones(2)]), "must agree"),
         (lambda: ops.cond(ops.ones(2) > 0, list, list), "single value"),
         (
-            lambda: deepkit.jit(lambda x: ops.cond(x[0] > 0, lambda: x, x.sum))(np.ones(2)),
+            lambda: deepkit.trace(lambda x: ops.cond(x[0] > 0, lambda: x, x.sum), np.ones(2)),
             "Each branch",
         ),
     ],

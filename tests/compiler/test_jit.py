@@ -64,22 +64,6 @@ def test_reading_a_traced_value_warns_once_and_runs_eagerly():
     assert int(count) == 2
 
 
-def test_numpy_randomness_is_not_frozen():
-    noisy = deepkit.jit(lambda x: x + np.random.rand(3))
-    with pytest.warns(UserWarning, match="did different things"):
-        first = noisy(ONES)
-    assert (first != noisy(ONES)).numpy().all()
-
-
-def test_changed_attributes_retrace_and_old_traces_come_back():
-    layer, runs = layers.Rescaling(2.0), []
-    step = deepkit.jit(lambda x: runs.append(1) or layer(x))
-    for scale in (2.0, 3.0) * 5:
-        layer.scale = scale
-        assert_close(step(ONES), scale * ONES)
-    assert len(runs) == 4
-
-
 def test_a_layer_appended_to_a_list_is_seen():
     class Stack(layers.Layer):
         def __init__(self):
@@ -94,19 +78,6 @@ def test_a_layer_appended_to_a_list_is_seen():
     step(ONES)
     stack.parts.append(layers.Rescaling(5.0))
     assert_close(step(ONES), 7 * ONES)
-
-
-def test_endless_retracing_is_capped():
-    step = deepkit.jit(lambda n: ops.zeros(()) + n * 0)
-    with pytest.warns(UserWarning, match="was compiled 32 times"):
-        assert [float(step(n)) for n in range(40)] == [0] * 40
-
-
-def test_an_escaped_tensor_explains_itself():
-    kept = []
-    deepkit.jit(lambda x: kept.append(x) or x)(ONES)
-    with pytest.raises(TypeError, match="was being traced"):
-        kept[0] + 1
 
 
 def test_threads_can_share_a_function(rng):

@@ -89,7 +89,8 @@ def test_functions_are_accurate_and_keep_special_values(name, rng):
 def test_kernels_assemble_for_other_processors(target, rng):
     function, arrays = convolution_case(rng)
     graph = traced(with_gradients(function, len(arrays)), arrays)
-    plan = make_plan(graph, [], [], Rewrites(target, len(arrays[0])).by_name(), lowering.is_native)
+    rewrites = Rewrites(target, len(arrays[0])).by_name()
+    plan = make_plan(graph, [], [], rewrites, lambda node: lowering.is_native(node, target))
     sources = [lowering.source_of(Kernel(group, target, plan.batch_size)) for group in plan.groups]
     sources += [
         write(target)
@@ -97,3 +98,33 @@ def test_kernels_assemble_for_other_processors(target, rng):
     ]
     machines = {machine.assemble(source, target)[18] for source in sources}  # ELF's e_machine
     assert machines == {183 if target.is_arm else 62}
+
+
+def test_a_sum_of_sums_of_the_same_length_waits_for_them(rng):
+    def total(*xs):
+        return ops.sum(ops.stack([ops.sum(x) for x in xs]))
+
+    xs = rng.normal(size=(3, 3)).astype("float32")
+    assert_close(deepkit.jit(total)(*xs), xs.sum())
+
+
+@pytest.mark.parametrize("shape", [(3, 80, 37, 2), (7, 49, 17, 3), (1, 32, 128, 4), (150, 45, 3)])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "uint8"])
+def test_images_with_few_channels_go_by_pixels(shape, dtype, rng):
+    def changed(x, order):
+        darker = ops.minimum(x[..., ::-1, :], x[..., :1])
+        return darker, ops.where(x[..., ::-1] > darker, ops.take(x, order, 0), x), x > x[..., -1:]
+
+    given = ops.cast(rng.integers(200, size=shape), dtype), rng.permutation(shape[0])
+    for found, expected in zip(deepkit.jit(changed)(*given), changed(*given), strict=True):
+        assert (found == expected).all()
+
+
+@pytest.mark.parametrize("shape", [(32, 160, 160, 3), (9, 331, 251, 3), (2**21 + 5, 1, 1, 1)])
+def test_large_results_and_whole_rows_are_written_in_full(shape, rng):
+    def changed(x, order):
+        return x[:, :, 1:] + 1, x[:, ::-1] * 2, ops.take(x, order, 0) - x, x[:, :, ::-1], x[1:]
+
+    given = ops.array(rng.random(shape, "float32")), rng.permutation(shape[0])
+    for found, expected in zip(deepkit.jit(changed)(*given), changed(*given), strict=True):
+        np.testing.assert_array_equal(found, expected)

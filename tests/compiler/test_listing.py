@@ -54,7 +54,7 @@ def test_a_model_runs_from_its_source_in_a_new_process(rng, tmp_path):
         f"{graph.to_python()}\nprint(*traced({x.tolist()}).numpy().ravel())"
     ).stdout
     assert_close(np.array(printed.split(), float), model(x).numpy().ravel())
-    assert r'"evil\"\\\n];import os/kernel\nfloat32[3, 3, 2, 9]\ntrainable"' in graph.to_dot()
+    assert r'/evil\"\\\n];import os/kernel\nfloat32[3, 3, 2, 9]\ntrainable"' in graph.to_dot()
 
 
 def test_listing_and_dot():

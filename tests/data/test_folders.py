@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import deepkit
 from deepkit import utils
+from deepkit.data import folders
 from tests.helpers import assert_close
 
 
@@ -103,10 +105,54 @@ def test_saving_and_loading_keeps_the_pixels(channels, rng):
     assert_close(utils.img_to_array(image, "channels_first"), x, 0)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_texts_are_read_as_editors_save_them(encoding, tmp_path):
     (tmp_path / "good").mkdir()
     text = "Tre\u0300s\nbien!" if encoding == "utf-8" else "Très\nbien!"
     (tmp_path / "good" / "1.TXT").write_text(text, encoding, newline="\r\n")
     ((x, y),) = utils.text_dataset_from_directory(tmp_path, max_length=9)
     assert (x.tolist(), y.tolist()) == (["Très\nbien"], [0])
+
+
+@pytest.mark.parametrize("interpolation", folders.INTERPOLATIONS)
+@pytest.mark.parametrize("size", [(5, 20), (11, 4), (22, 9)])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("has_llvm", [True, False])
+def test_a_folder_resizes_as_the_op_does(rng, monkeypatch, interpolation, size, channels, has_llvm):
+    monkeypatch.setattr(folders, "llvm_works", lambda: has_llvm)
+    image = rng.integers(256, size=(13, 30, channels), dtype="uint8")[1:-1, 5 : 15 + channels**2]
+    expected = deepkit.ops.image.resize(image.astype("float32"), size, interpolation)
+    found = folders.resized(image, size, interpolation)
+    assert found.dtype == "float32"
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"progressive": True}, {"subsampling": 0}, {"subsampling": 1}, {"keep_rgb": True}],
+)
+def test_a_jpeg_has_pillows_pixels(tmp_path, rng, options):
+    path = tmp_path / "1.jpg"
+    Image.fromarray(rng.integers(256, size=(37, 51, 3), dtype="uint8")).save(path, **options)
+    data = utils.image_dataset_from_directory(tmp_path, None, image_size=(37, 51))
+    with Image.open(path) as image:
+        assert np.array_equal(next(iter(data))[0], image)
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(ValueError, match=r"1\.jpg can't be read as an image"):
+        list(data)
+
+
+def test_the_order_of_a_folder_does_not_depend_on_threads(tmp_path, monkeypatch):
+    for n in range(70):
+        Image.new("L", (1 + 9 * (n % 5), 3), n).save(tmp_path / f"{n:02}.png")
+
+    def greys(threads):
+        monkeypatch.setenv("DEEPKIT_THREADS", threads)
+        data = deepkit.utils.image_dataset_from_directory(
+            tmp_path, list(range(70)), image_size=(2, 2), batch_size=8, seed=1
+        ).repeat()
+        batches = [*data.take(3), *data.take(20)]
+        assert all(np.allclose(x[:, 0, 0, 0], y) for x, y in batches)
+        return [y.tolist() for _, y in batches]
+
+    assert greys("1") == greys("5")

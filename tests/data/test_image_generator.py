@@ -84,3 +84,30 @@ def test_a_table_names_the_files_and_their_labels(tmp_path):
     assert next(flow())[1].tolist() == [[0, 1], [1, 0]]
     assert next(flow(classes=["x"], class_mode="sparse"))[1].tolist() == [0]
     assert next(flow(y_col="age", class_mode="raw"))[1].tolist() == [7, 9]
+
+
+@pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])
+def test_a_given_transform_is_applied(data_format, rng):
+    maker = ImageDataGenerator(rotation_range=40, fill_mode="nearest", data_format=data_format)
+    image, axis = rng.uniform(0, 100, (5, 5, 2)), 0 if data_format == "channels_first" else 2
+
+    def changed(**given):
+        return np.moveaxis(maker.apply_transform(np.moveaxis(image, 2, axis), given), axis, 2)
+
+    assert_close(changed(), image)
+    assert_close(changed(flip_horizontal=True, brightness=2), 2 * image[:, ::-1])
+    assert_close(changed(tx=2, ty=1)[:4, :3], image[1:, 2:])
+    assert_close(changed(theta=90), np.rot90(image), 1e-4)
+    assert_close(changed(zx=2)[:, 1:4], image[:, ::2])
+    with pytest.raises(ValueError, match="flip_vertical"):
+        changed(flip=True)
+
+
+def test_one_drawn_transform_serves_an_image_and_its_mask(rng):
+    ranges = {"rotation_range": 30, "width_shift_range": 0.2, "zoom_range": 0.2, "shear_range": 9}
+    maker, image = ImageDataGenerator(**ranges, vertical_flip=True), rng.uniform(size=(6, 9, 3))
+    drawn = maker.get_random_transform(image.shape, seed=3)
+    assert_close(maker.apply_transform(image, drawn), maker.random_transform(image, seed=3))
+    assert_close(
+        maker.apply_transform(image[..., :1], drawn), maker.random_transform(image, 3)[..., :1]
+    )

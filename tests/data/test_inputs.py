@@ -87,10 +87,10 @@ class Noise(Halves):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_worker_processes_draw_their_own_numbers():
-    from deepkit.data.py_dataset import one_pass
+    from deepkit.data.py_dataset import batches_from, new_pass
 
     noise = Noise(workers=2, use_multiprocessing=True)
-    draws = [x[0, 0] for _ in range(2) for x, _ in one_pass(noise, shuffle=False)]
+    draws = [x[0, 0] for _ in range(2) for x, _ in batches_from(noise, new_pass(noise, False))]
     assert len(set(draws)) == 4
 
 

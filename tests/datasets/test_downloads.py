@@ -6,9 +6,7 @@ import io
 import os
 import pickle
 import shutil
-import tarfile
 import types
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +14,7 @@ import pytest
 
 from deepkit.datasets import cifar10, imdb, sources
 from deepkit.utils import get_file
+from tests.datasets.archives import write_archive
 from tests.helpers import run_python
 
 CONTENT = b"0123456789" * 50_000
@@ -24,21 +23,6 @@ SHA256, MD5 = hashlib.sha256(CONTENT).hexdigest(), hashlib.md5(CONTENT).hexdiges
 
 def url(name):
     return sources.KERAS_SERVER + name
-
-
-def write_archive(path, files):
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, content in files.items():
-                archive.writestr(name, content)
-        return
-    with tarfile.open(path, "w:gz") as archive:
-        for name, content in files.items():
-            member = tarfile.TarInfo(name)
-            if isinstance(content, Path):
-                member.type, member.linkname, content = tarfile.SYMTYPE, str(content), b""
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
 
 
 @pytest.mark.parametrize("checksum", [None, SHA256, MD5.upper()])
@@ -58,8 +42,9 @@ def test_a_failed_download_keeps_the_old_file(served, tmp_path, name, checksum, 
         (served / each).write_bytes(CONTENT)
     (tmp_path / "datasets").mkdir()
     (tmp_path / "datasets" / "a").write_bytes(b"old")
-    with pytest.raises(OSError, match=message):
-        get_file("a", url(name), file_hash=checksum, cache_dir=tmp_path, force_download=True)
+    for kind in (OSError, ValueError) if checksum else (OSError,):
+        with pytest.raises(kind, match=message):
+            get_file("a", url(name), file_hash=checksum, cache_dir=tmp_path, force_download=True)
     assert [path.read_bytes() for path in (tmp_path / "datasets").iterdir()] == [b"old"]
 
 

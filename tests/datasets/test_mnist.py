@@ -109,7 +109,10 @@ def test_kmnist_downloads_what_it_lacks(served, data_folder, monkeypatch):
     files = [served / f"{name}.gz" for name in digits.FILES]
     sums = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
     monkeypatch.setattr(kmnist, "_SHA256", sums)
-    monkeypatch.setattr(kmnist, "_SERVER", sources.KERAS_SERVER)
+    (served / "other").mkdir()
+    (served / "other" / files[1].name).write_bytes(b"something else")
+    servers = [sources.KERAS_SERVER + folder for folder in ("gone/", "other/", "")]
+    monkeypatch.setattr(kmnist, "_SERVERS", servers)
     (data_folder / "kmnist").mkdir(parents=True)
     files[0].rename(data_folder / "kmnist" / files[0].name)
     assert_close(kmnist.load_data(), ARRAYS, 0)

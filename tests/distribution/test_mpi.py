@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from deepkit.compiler.cpu.target import thread_count
-from deepkit.distribution import settling
+from deepkit.distribution import startup
 from tests.helpers import ROOT
 
 LAUNCHER = Path(sys.executable).with_name("mpiexec")
@@ -82,6 +82,27 @@ def test_gpus_sum_through_nccl(job):
 )
 def test_ranks_share_a_machines_cores(monkeypatch, cores, threads):
     monkeypatch.setenv("DEEPKIT_THREADS", "")
-    monkeypatch.setattr(settling, "thread_count", lambda: len(cores[0]))
-    settling.take_resources([settling.Resources(frozenset(each), None) for each in cores], 0)
+    monkeypatch.setattr(startup, "thread_count", lambda: len(cores[0]))
+    startup.take_resources([startup.Resources(frozenset(each), None) for each in cores], 0)
     assert os.environ["DEEPKIT_THREADS"] == str(threads)
+
+
+STRATEGY = """
+import numpy as np, tensorflow as tf
+x = np.linspace(-1, 1, 16, dtype="float32")[:, None]
+with (strategy := tf.distribute.MirroredStrategy()).scope():
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1, kernel_initializer="zeros")])
+    model.compile(tf.keras.optimizers.SGD(0.5), "mse")
+model.fit(x, x + 1, batch_size=16, verbose=0)
+kernel, bias = model.get_weights()
+assert np.allclose([kernel.item(), bias.item()], [np.mean(x * x), 1])
+assert strategy.num_replicas_in_sync == 2
+"""
+
+
+def test_tensorflows_strategy_is_data_parallelism(tmp_path):
+    (tmp_path / "lab.py").write_text(STRATEGY)
+    launcher = [LAUNCHER, "-localhost", "127.0.0.1", "-n", "2"]
+    command = [*launcher, sys.executable, "-m", "deepkit", "run", tmp_path / "lab.py"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr

@@ -19,7 +19,9 @@ from deepkit import layers, ops
 from deepkit.compiler.cuda.launches import Options
 from deepkit.compiler.cuda.program import GpuProgram
 from deepkit.core import gpus, nest
+from deepkit.core.dtypes import as_dtype
 from deepkit.core.primitive import PRIMITIVES
+from deepkit.training.step import step_of
 from tests.compiler import cases
 from tests.helpers import assert_close, randn
 
@@ -80,6 +82,39 @@ def with_both_modes(function):
         return function(*xs), gradients, deepkit.jvp(total, point, point) if free else []
 
     return both
+
+
+@check
+def halves_are_converted_as_numpy_does():
+    has_bfloat16 = importlib.util.find_spec("ml_dtypes") is not None
+    for dtype in map(as_dtype, ["float16", *["bfloat16"] * has_bfloat16]):
+        with np.errstate(all="ignore"):
+            wide = np.arange(2**16, dtype="uint16").view(dtype).astype("float32")
+            ties = wide[1:] / 2 + wide[:-1] / 2
+            x = np.concatenate(
+                [wide, ties, np.nextafter(ties, 0), np.nextafter(ties, 9e9), [65520]]
+            )
+            x = x.astype("float32")
+            expected = x.astype(dtype).astype("float32")
+        there_and_back = deepkit.jit(lambda x, dtype=dtype: x.astype(dtype).astype("float32"))
+        np.testing.assert_array_equal(on("gpu", there_and_back, x).numpy(), expected)
+
+
+@check
+def a_mixed_model_trains_as_on_the_cpu():
+    def trained(x):
+        deepkit.utils.set_random_seed(0)
+        stack = [layers.Conv1D(4, 3, activation="relu", dtype="mixed_float16")]
+        model = deepkit.Sequential([*stack, layers.Dense(3, dtype="mixed_float16")])
+        model.compile("sgd", "mse")
+        model.fit(x.numpy(), x.numpy()[:, 2:], 4, 2, verbose=0)
+        return model.get_weights()
+
+    assert_near(
+        on("gpu", trained, x := randn(np.random.default_rng(0), 8, 6, 3)),
+        on("cpu", trained, x),
+        2e-3,
+    )
 
 
 @check
@@ -347,7 +382,7 @@ def a_step_is_one_graph():
         with deepkit.device("gpu"):
             model, x, y = prepared(make)
             model.fit(x[:32], y[:32], 8, verbose=0)
-        (stretch,) = model._runners["train"]._latest.program.parts
+        (stretch,) = step_of(model, "train").compiled._memory.latest.program.parts
         assert stretch.graph is not None
 
 

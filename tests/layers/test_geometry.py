@@ -66,6 +66,7 @@ def test_cropping_nothing_keeps_the_edge(rng):
     assert_close(layers.Cropping2D(((1, 0), (0, 2)))(x), x[:, 1:, :3])
     assert_close(layers.Cropping1D(0)(x[:, 0]), x[:, 0])
     assert_close(layers.CenterCrop(4, 2)(x), x[:, :, 1:3])
+    assert_close(layers.CenterCrop(4, 2)(list(x)), x[:, :, 1:3])
 
 
 @pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])

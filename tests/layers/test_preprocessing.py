@@ -9,6 +9,7 @@ import pytest
 
 import deepkit
 from deepkit import layers
+from deepkit.training.step import step_of
 from tests.helpers import assert_close
 
 
@@ -39,7 +40,7 @@ def test_a_classifier_learns_from_raw_strings(options, body, given, rng):
     model.compile(deepkit.optimizers.Adam(0.1), "binary_crossentropy", metrics=["accuracy"])
     history = model.fit(given(texts), labels, 16, 10, verbose=0, validation_split=1 / 6).history
     assert history["val_accuracy"][-1] > 0.9
-    assert "thread" in model._runners["train"].explain()
+    assert "thread" in step_of(model, "train").compiled.explain()
     bad, good = model.predict(given(["a dull, new film", "FINE"]), verbose=0)[:, 0]
     assert bad < 0.5 < good
 
@@ -57,8 +58,11 @@ def test_texts_of_open_width_train_alike_eagerly_and_compiled():
             each.train_on_batch([np.array([first]), np.array([second])], np.ones(1))
     assert_close(model.get_weights(), twin.get_weights())
     assert vectorization(["a " * 9]).shape == (1, 9)
-    with pytest.warns(UserWarning, match="output_sequence_length"):
-        assert deepkit.jit(vectorization)(np.array(["b a"])).tolist() == [[3, 2]]
+    compiled = deepkit.jit(vectorization)
+    for text, ids in [("b a", [3, 2]), ("a", [2]), ("a a", [2, 2]), ("b", [3])]:
+        assert compiled(np.array([text])).tolist() == [ids]
+    with pytest.raises(TypeError, match="output_sequence_length"):
+        deepkit.trace(vectorization, np.array(["b a"]))
 
 
 def test_a_tabular_model_learns_from_a_table(rng):
@@ -97,6 +101,22 @@ def test_a_compiled_model_sees_a_new_vocabulary():
     for texts in (["a b b", "b"], ["a", "a", "a c"]):
         vectorization.adapt(texts)
         assert_close(model.predict_on_batch(np.array(["a b"])), vectorization(["a b"]))
+
+
+def test_a_model_can_be_made_before_its_bins_but_not_run():
+    bins = layers.Discretization(num_bins=2, output_mode="one_hot")
+    model = deepkit.Sequential([deepkit.Input((1,)), bins])
+    assert model.output_shape == (None, 2)
+    with pytest.raises(ValueError, match="no bins yet"):
+        model.predict(np.ones((2, 1)), verbose=0)
+    bins.adapt(np.arange(100))
+    assert model.predict(np.array([[9], [90]]), verbose=0).tolist() == [[1, 0], [0, 1]]
+
+
+def test_one_mean_for_all_shows_at_each_position():
+    layer = layers.Normalization(mean=5.0, variance=4.0)
+    layer.build((None, 2))
+    assert (layer.mean.tolist(), layer.variance.tolist()) == ([[5, 5]], [[4, 4]])
 
 
 def test_adapt_takes_data_in_any_form(rng):

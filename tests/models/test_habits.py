@@ -8,7 +8,8 @@ import pytest
 
 import deepkit
 from deepkit import layers, ops
-from deepkit.core import missing, world
+from deepkit.core import world
+from deepkit.names import missing
 
 X, Y = np.ones((4, 3), "float32"), np.ones(4, "float32")
 
@@ -52,10 +53,10 @@ def test_names_that_are_not_built_say_so():
         module = importlib.import_module(path)
         for name in " ".join(groups).split():
             assert not hasattr(module, name)
-    with pytest.raises(AttributeError, match="`Muon` isn't built"):
-        deepkit.optimizers.Muon()
-    with pytest.raises(ImportError, match="`MixUp` isn't built"):
-        from deepkit.layers import MixUp  # noqa: F401
+    with pytest.raises(AttributeError, match="`OrbaxCheckpoint` isn't built"):
+        deepkit.callbacks.OrbaxCheckpoint()
+    with pytest.raises(ImportError, match="`JaxLayer` isn't built"):
+        from deepkit.layers import JaxLayer  # noqa: F401
 
 
 @pytest.mark.parametrize(
@@ -78,13 +79,6 @@ def test_names_that_are_not_built_say_so():
 def test_mistakes_are_explained(mistake, words):
     with pytest.raises((AttributeError, KeyError, TypeError, ValueError), match=words):
         mistake()
-
-
-def test_the_only_policy_that_scales_the_loss_is_refused():
-    with pytest.raises(NotImplementedError):
-        deepkit.mixed_precision.set_global_policy("mixed_float16")
-    with pytest.raises(NotImplementedError):
-        deepkit.Model(dtype="mixed_float16")
 
 
 def test_the_history_knows_older_names_and_pickles_as_a_dict():

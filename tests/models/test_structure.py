@@ -156,7 +156,7 @@ def test_an_op_on_placeholders_reports_their_shapes():
 
 def test_stand_in_sizes_are_explained_only_where_they_show():
     with pytest.raises(ValueError, match="None was tried as 2 for the batch and as 240"):
-        Faulty(lambda x: x + ops.ones((7, 3)))(deepkit.Input((None, 3)))
+        Faulty(lambda x: x + ops.ones((7, 4)))(deepkit.Input((None, 3)))
     with pytest.raises(ValueError, match="doesn't fit") as caught:
         layers.Conv2D(1, 3)(deepkit.Input((2, 2, 2)))
     assert not hasattr(caught.value, "__notes__")
@@ -168,3 +168,10 @@ def test_reserved_names_and_symbolic_losses_are_explained():
         model.layers = [layers.Dense(1)]
     with pytest.raises(TypeError, match="inside a layer's `call`"):
         model.add_loss(ops.mean(deepkit.Input((3,))))
+
+
+def test_a_placeholder_takes_its_dtype_by_name_and_is_float32_by_default():
+    assert deepkit.ops.exp(deepkit.KerasTensor([None, 3])).dtype == "float32"
+    assert deepkit.ops.sum(deepkit.KerasTensor((2, 3), "bool")).dtype == "int32"
+    with pytest.raises(NotImplementedError, match="sparse=True"):
+        deepkit.KerasTensor((2,), sparse=True)

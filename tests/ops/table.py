@@ -109,6 +109,8 @@ case("where", np.array([True, False, True]), F(2, 3), F(3))
 case("select", [np.array([True, False, False]), np.array([True, True, False])], [F(3), F(3)], 7)
 case("cast saturate_cast", F(4, within=(0, 200)), "uint8")
 case("saturate_cast", np.array([-1e12, -3.7, 1e12]), "int32")
+case("view", ints([1, -2], [300, 4], dtype="int16"), "int32")
+case("view", ints(1, 2**30), "float32")
 case("saturate_cast", ints(-300, 5, 300), "int8")
 
 # Making tensors
@@ -220,12 +222,14 @@ case("einsum", "iij,j,k->ki", F(3, 3, 2), F(1), F(2))
 case("inv det logdet slogdet cholesky matrix_rank", matrix(2, 3, 3))
 case("cholesky cholesky_inverse", matrix(3, 3), upper=True)
 case("eigh", matrix(2, 3, 3), then=lambda wv: (wv[0], wv[1] ** 2))
+case("lu_factor", F(4, 4))
 case("matrix_power", matrix(2, 2), -3)
 case("solve solve_triangular", matrix(2, 3, 3), F(2, 3, 2))
 case("solve solve_triangular", matrix(3, 3), F(3))
 case("solve_triangular", matrix(3, 3), F(3, 2), lower=True)
 for size in [(4, 2), (2, 4)]:
     case("qr pinv", matrix(2, *size))
+    case("lu_factor", F(2, *size))
     case("lstsq", matrix(*size), F(size[0], 2))
     case("svd", matrix(2, *size), False, then=lambda usv: (usv[0] ** 2, usv[1], usv[2] ** 2))
 case("svd", matrix(3, 3), then=lambda usv: usv[0] @ usv[2])
@@ -249,6 +253,9 @@ case("threshold", F(6), 0.5, 9.0)
 case("softmax log_softmax sparsemax glu", F(4, 3), axis=0)
 case("binary_crossentropy categorical_crossentropy", Unit(2, 3), Unit(2, 3))
 case("sparse_categorical_crossentropy", ints(2, 0), F(2, 3), from_logits=True)
+case("ctc_decode", F(3, 6, 3), ints(6, 4, 1))
+case("ctc_decode", F(2, 6, 3), ints(6, 4), merge_repeated=False, mask_index=2)
+case("ctc_decode", F(2, 5, 4), ints(5, 3), "beam_search", 3, 2, then=lambda y: y[0])
 case("ctc_loss", ints([1, 1, 2], [2, 1, 0]), F(2, 5, 3), ints(3, 2), ints(5, 3))
 case("conv", F(2, 5, 4, 4), F(2, 3, 2, 6), (2, 1), "same")
 case("conv_transpose", F(2, 3, 2), F(3, 4, 2), 2, "same")
@@ -298,6 +305,31 @@ case("image.gaussian_blur", F(4, 5, 2), (3, 4), (1.0, 2.0))
 case("image.sobel_edges", F(1, 4, 3, 2))
 case("image.ssim", Unit(2, 4, 4, 2), Unit(2, 4, 4, 2), filter_size=3)
 case("image.extract_patches", F(2, 5, 4, 2), (2, 3), 2, padding="same")
+case("image.reconstruct_patches", F(2, 2, 3, 12), (2, 3))
+case("image.reconstruct_patches", F(3, 2, 12), (2, 3), (5, 4), 2, "same")
+case(
+    "image.reconstruct_patches",
+    F(8, 2, 2, 3),
+    (2, 2, 2),
+    None,
+    (1, 3, 1),
+    "valid",
+    "channels_first",
+    "sum",
+)
+for method in ("linear", "cubic", "lanczos3", "lanczos5"):
+    moves = F(2, within=(0.4, 1.6)), F(2, within=(-1, 1))
+    case("image.scale_and_translate", F(2, 5, 4), (2, 3, 6), *moves, (1, 2), method)
+case(
+    "image.scale_and_translate",
+    F(5, 2),
+    (3, 2),
+    np.array([0.6]),
+    np.array([0.1]),
+    (0,),
+    "cubic",
+    False,
+)
 case("image.extract_patches_3d", F(4, 2, 4, 2), 2)
 for fill_mode in ("constant", "nearest", "wrap", "mirror", "reflect"):
     case("image.map_coordinates", F(3, 4), F(2, 9, within=(-9, 9)), 1, fill_mode, 0.5)

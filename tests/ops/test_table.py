@@ -13,6 +13,7 @@ from tests.ops.table import CASES, each, find
 
 # These give no tensor, or take a function and give one. Their own tests are in `tests/autodiff`.
 NOT_ON_TENSORS = {"convert_to_numpy", "custom_gradient", "dtype", "grad", "is_tensor", "jvp"}
+NOT_ON_TENSORS |= {"vectorize"}
 
 
 def function_of(case):

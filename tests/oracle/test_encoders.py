@@ -1,6 +1,7 @@
 """The layers that adapt, hash and look up, and Keras 2's tokenizer, against Keras."""
 
 import json
+import types
 
 import keras
 import numpy as np
@@ -9,7 +10,7 @@ import tensorflow as tf
 from keras.src.legacy.preprocessing import text as their_text
 
 import deepkit
-from deepkit.compat import strings as our_strings
+from deepkit.compat.tf import modules
 from deepkit.preprocessing import text as our_text
 from tests.helpers import assert_close
 from tests.oracle.cases.encoders import AMOUNTS, TEXTS
@@ -93,7 +94,7 @@ def test_tensorflows_string_functions():
             found.append((layer.get_vocabulary(), layer(TEXTS).tolist()))
         return found
 
-    assert vectorized(our_strings) == vectorized(tf.strings)
+    assert vectorized(types.SimpleNamespace(**modules()["tf.strings"])) == vectorized(tf.strings)
 
 
 def test_hashing_trick():

@@ -117,7 +117,7 @@ MODULES = ["ops", "ops.linalg", "ops.image", "random"]
 
 # `docs/ops.md` lists these under "Not built".
 NOT_BUILT = {"angle", "conj", "conjugate", "eig", "imag", "isreal", "polar", "real"}
-NOT_BUILT |= {"view", "view_as_complex", "view_as_real", "ctc_decode", "lu_factor", "vectorize"}
+NOT_BUILT |= {"view", "view_as_complex", "view_as_real", "lu_factor", "vectorize"}
 NOT_BUILT |= {"reconstruct_patches", "scale_and_translate"}
 
 # Arguments that only one side has.

@@ -68,3 +68,23 @@ def test_keras_file_with_a_line_break_for_a_token_opens(tmp_path):
     keras.Sequential([keras.Input((1,), dtype="string"), letters]).save(tmp_path / "model.keras")
     loaded = deepkit.models.load_model(tmp_path / "model.keras")
     assert loaded.layers[0].get_vocabulary() == letters.get_vocabulary()
+
+
+def residual(framework):
+    class Residual(framework.layers.Wrapper):
+        def call(self, inputs):
+            return inputs + self.layer(inputs)
+
+    return Residual
+
+
+@pytest.mark.parametrize("tie_weights", [True, False])
+@pytest.mark.parametrize(("writer", "reader"), [(deepkit, keras), (keras, deepkit)])
+def test_a_language_model_with_a_wrapper_opens_in_the_other(tie_weights, writer, reader, tmp_path):
+    table = writer.layers.ReversibleEmbedding(5, 3, tie_weights, "he_normal", logit_soft_cap=3.0)
+    inputs, ids = writer.Input((2,), dtype="int32"), np.int32([[1, 4], [0, 2]])
+    hidden = residual(writer)(writer.layers.Dense(3))(table(inputs))
+    model = writer.Model(inputs, table(hidden, reverse=True))
+    model.save(tmp_path / "model.keras")
+    loaded = reader.models.load_model(tmp_path / "model.keras", {"Residual": residual(reader)})
+    assert_close(loaded(ids), model(ids))

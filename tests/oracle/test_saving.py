@@ -3,6 +3,7 @@
 import inspect
 import warnings
 
+import jax
 import keras
 import numpy as np
 import pytest
@@ -113,7 +114,8 @@ def test_every_optimizer_goes_on_where_the_other_stopped(case, rng, tmp_path):
     def step(*models):
         gradients = [randn(rng, 3, 2), randn(rng, 2)]
         for model in models:
-            model.optimizer.apply(gradients, model.trainable_weights)
+            with jax.disable_jit():  # or Keras' loss scaling would leak its branches' tracers
+                model.optimizer.apply(gradients, model.trainable_weights)
 
     ours = small(deepkit)
     ours.compile(case.make(deepkit, deepkit.optimizers), "mse")
@@ -301,3 +303,82 @@ def test_a_lambda_from_keras_is_never_run(rng, tmp_path):
         deepkit.models.load_model(tmp_path / "m.keras", safe_mode=False)
     loaded = deepkit.models.load_model(tmp_path / "m.keras", {"twice": lambda x: x * 3})
     assert_close(loaded(np.ones((1, 2))), np.full((1, 2), 3))
+
+
+def stepped(framework, steps):
+    stack = [framework.layers.Dense(4), framework.layers.ReLU(), framework.layers.Dense(2)]
+    model = framework.Sequential([framework.Input((3,)), *stack])
+    model.compile("adam", "mse")
+    for _ in range(steps):
+        gradients = [np.ones(w.shape, "float32") for w in model.weights]
+        model.optimizer.apply(gradients, model.weights)
+    return model
+
+
+def state(model):
+    return [np.asarray(variable) for variable in model.weights + model.optimizer.variables]
+
+
+@BOTH_WAYS
+def test_a_folder(writer, reader, tmp_path):
+    (model := stepped(writer, 2)).save(tmp_path / "m", zipped=False)
+    assert_close(state(reader.models.load_model(tmp_path / "m")), state(model))
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("size", [50, 70, 1000])
+def test_shards(size, writer, reader, tmp_path):
+    model, twin = stepped(writer, 2), stepped(reader, 1)
+    for _ in range(2):
+        model.save_weights(tmp_path / "m.weights.json", max_shard_size=size / 2**30)
+    twin.load_weights(tmp_path / "m.weights.json")
+    assert_close(state(twin), state(model))
+
+
+@BOTH_WAYS
+def test_weights_without_some_layers(writer, reader, tmp_path):
+    model, twin, path = stepped(writer, 1), stepped(reader, 1), tmp_path / "m.weights.h5"
+    writer.saving.save_weights(model, path, objects_to_skip=model.layers[:1])
+    expected = twin.get_weights()[:2] + model.get_weights()[2:]
+    twin.load_weights(path, objects_to_skip=twin.layers[:1])
+    assert_close(twin.get_weights(), expected)
+
+
+@BOTH_WAYS
+def test_several_optimizers_of_which_one_has_two_keys(writer, reader, tmp_path):
+    model, adam = stepped(writer, 0), writer.optimizers.Adam(0.1)
+    keys = {f".*{model.layers[0].name}/kernel": adam, ".*bias": adam}
+    chosen = writer.optimizers.OptimizerMap(writer.optimizers.SGD(0.1, 0.9), keys)
+    model.compile(writer.optimizers.MultiOptimizer(chosen), "mse")
+    gradients = [np.ones(w.shape, "float32") for w in model.weights]
+    model.optimizer.apply(gradients, model.weights)
+    assert_close(state(sent(model, reader, tmp_path / "m.keras")), state(model))
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16", "bfloat16"])
+def test_a_model_of_halves_goes_over_with_its_policy_and_loss_scale(
+    writer, reader, policy, rng, tmp_path
+):
+    x, y, kind = randn(rng, 8, 6, 6, 1), np.arange(8) % 3, writer.layers
+    writer.config.set_dtype_policy(policy)
+    try:
+        stack = [kind.Conv2D(4, 3, activation="relu"), kind.BatchNormalization(), kind.Flatten()]
+        stack += [kind.Dense(3), kind.Softmax(dtype="float32")]
+        model = writer.Sequential([writer.Input((6, 6, 1)), *stack])
+    finally:
+        writer.config.set_dtype_policy("float32")
+    model.compile(writer.optimizers.SGD(0.01, 0.9), "sparse_categorical_crossentropy")
+    model.fit(x, y, epochs=3, verbose=0)
+    loaded = sent(model, reader, tmp_path / "model.keras")
+    assert [layer.dtype_policy.name for layer in loaded.layers] == [policy] * 4 + ["float32"]
+    assert type(loaded.optimizer).__name__ == type(model.optimizer).__name__
+
+    def state(model):
+        variables = [*model.weights, *model.optimizer.variables]
+        return [np.asarray(variable).astype("float32") for variable in variables]
+
+    assert_close(state(loaded), state(model), 0)
+    assert_close(loaded.predict(x, verbose=0), model.predict(x, verbose=0), 0.02)
+    model.train_on_batch(x, y), loaded.train_on_batch(x, y)
+    assert_close(state(loaded), state(model), 0.02)

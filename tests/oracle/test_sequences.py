@@ -6,6 +6,7 @@ import pytest
 
 import deepkit
 from deepkit.core import nest
+from deepkit.layers.state import all_layers
 from tests.helpers import assert_close, randn
 from tests.oracle.table import as_numpy, assert_same_config, every
 
@@ -48,7 +49,7 @@ def test_masks_and_initial_states(make, rng):
     for layer in (ours, theirs):
         layer.build(x.shape)
     with_the_same_weights(ours, theirs, rng)
-    cells = [layer for layer in ours._family() if hasattr(layer, "state_size")]
+    cells = [layer for layer in all_layers(ours) if hasattr(layer, "state_size")]
     states = [randn(rng, 3, 2) for cell in cells for _ in nest.leaves(cell.state_size)]
     expected = as_numpy(theirs(x, initial_state=states, mask=MASK))
     for call in (ours, deepkit.jit(ours)):

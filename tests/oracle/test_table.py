@@ -26,8 +26,9 @@ def classes_of(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_public_class_is_in_the_table(kind):
-    names = {cls.__name__ for cls in classes_of(kind)} - {"InputLayer"}
+    names = {cls.__name__ for cls in classes_of(kind)} - {"InputLayer", "Wrapper"}
     # Those that take states or text have rows of other kinds, and tests of their own.
+    names -= {"Equalization"}  # which Keras can't put in a model: see test_augmentation.py
     others = rows("CELLS") + rows("ENCODERS")
     assert names - {case.name for case in rows(kind) + others} == set()
 
@@ -73,6 +74,7 @@ def model_around(case, framework, arrays):
     return layer, framework.Model(inputs if len(inputs) > 1 else inputs[0], outputs)
 
 
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype int64")  # by Keras' MixUp
 @every("LAYERS")
 def test_layer(case, rng):
     arrays = case.arrays(rng)
@@ -118,6 +120,8 @@ def test_layer(case, rng):
         tape.watch(values)
         total = weighted(ours(with_floats(values), training=training))
     gradients = tape.gradient(total, [values, ours.trainable_weights])
+    # Rounding passes nothing back, where JAX passes zeros.
+    gradients[0] = [0 * x if g is None else g for g, x in zip(gradients[0], values, strict=True)]
     trained = [w.value for w in theirs.trainable_variables]
     expected = jax.jit(jax.grad(their_total, (0, 1)))([arrays[n] for n in floats], trained)
     assert_close(gradients, expected, 10 * case.tol)
@@ -192,6 +196,7 @@ def test_optimizer(case, rng):
     for step in range(6):
         gradients = [rng.normal(size=x.shape).astype("float32") for x in starts]
         compiled(gradients) if step % 3 else ours.apply(gradients, weights)
-        theirs.apply([jax.numpy.asarray(g) for g in gradients], references)
+        with jax.disable_jit():  # or the branches of Keras' loss scaling would leak their tracers
+            theirs.apply([jax.numpy.asarray(g) for g in gradients], references)
         assert_close(weights, [np.asarray(w) for w in references], case.tol)
     assert_close(ours.variables, [np.asarray(v) for v in theirs.variables], case.tol)

@@ -58,7 +58,6 @@ ON_WEIGHTS = {
     ],
 }
 NOT_BUILT = {
-    "optimizers": "LossScaleOptimizer MultiOptimizer Muon OptimizerMap ScheduleFreeAdamW",
     "callbacks": "OrbaxCheckpoint RemoteMonitor",
 }
 MODULES = ["losses", "metrics", "optimizers", "optimizers.schedules", "callbacks"]

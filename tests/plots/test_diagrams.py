@@ -97,11 +97,11 @@ def test_the_computation_graph_has_each_value_and_gradient():
 
 
 def test_the_computation_graph_of_a_model_names_its_weights():
-    model = deepkit.Sequential([layers.Dense(9, name="top")])
+    model = deepkit.Sequential([layers.Dense(9, name="top")], name="m")
     rows = {
         name: slope for name, _, slope in plots.computation_graph(model, np.ones((2, 3))).values
     }
-    assert_close(rows["top/bias"], np.full(9, 2))
+    assert_close(rows["m/top/bias"], np.full(9, 2))
 
 
 def test_a_sum_is_one_box():

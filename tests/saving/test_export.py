@@ -61,6 +61,8 @@ def test_the_layers_of_the_table(exported, rng):
         layer = case.make(deepkit, layers)
         if case.call_kwargs or getattr(layer, "stateful", False):
             continue
+        if case.name in ("HashedCrossing", "MelSpectrogram"):  # hashes and `fft` aren't exported
+            continue
         ends = [deepkit.Input(x.shape[1:], dtype=x.dtype.name) for x in given]
         is_apart = len(ends) == 1 or "query" in inspect.signature(layer.call).parameters
         outputs += nest.leaves(layer(*(ends if is_apart else [ends])))

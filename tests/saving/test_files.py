@@ -180,7 +180,8 @@ def test_vocabularies_and_statistics(tmp_path):
     text, numbers = layers.TextVectorization(output_mode="tf_idf"), layers.Normalization()
     words = np.array(["naïve café", "a b b", "b"])
     text.adapt(words)
-    numbers.adapt(text(words))
+    with pytest.warns(UserWarning, match="never vary"):  # no word is unknown
+        numbers.adapt(text(words))
     model = deepkit.Sequential([text, numbers])
     expected = model.predict(words, verbose=0)
     assert_close(reloaded(model, tmp_path / "m.keras").predict(words, verbose=0), expected, 0)

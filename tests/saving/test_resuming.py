@@ -8,7 +8,8 @@ import pytest
 
 import deepkit
 from deepkit import callbacks, layers
-from tests.helpers import assert_close, run_python
+from deepkit.data.batches import pack_x_y_sample_weight
+from tests.helpers import assert_close, count_calls, run_python
 
 X = np.random.default_rng(0).normal(size=(20, 3)).astype("float32")
 Y = (X.sum(axis=1, keepdims=True) > 0).astype("float32")
@@ -112,6 +113,72 @@ def test_a_resumed_run_is_the_unbroken_one(setup, save_freq, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+class Shuffled(deepkit.utils.PyDataset):
+    """Shuffles between epochs, and draws from its own generator and from the global one."""
+
+    def __init__(self):
+        super().__init__()
+        self.rows, self.rng = np.arange(20), np.random.default_rng(0)
+
+    def __len__(self):
+        return 5
+
+    def __getitem__(self, index):
+        rows = self.rows[4 * index : 4 * index + 4]
+        return X[rows] + self.rng.random() * np.random.random(), Y[rows]
+
+    def on_epoch_end(self):
+        self.rng.shuffle(self.rows), np.random.shuffle(self.rows)
+
+
+class Drifting(Shuffled):
+    count = 0
+
+    def __getitem__(self, index):
+        self.count += 1
+        return X[:4] * self.count, Y[:4]
+
+
+def augmented(change):
+    noise = layers.GaussianNoise(0.1, seed=1)
+    data = deepkit.data.Dataset.from_tensor_slices((X, Y)).shuffle(20).batch(4)
+    return change(data.map(lambda x, y: (noise(x, training=True), y)))
+
+
+def flowing():
+    maker = deepkit.preprocessing.image.ImageDataGenerator(horizontal_flip=True)
+    return maker.flow(X.reshape(20, 1, 3, 1), Y, batch_size=4, seed=3)
+
+
+@pytest.mark.parametrize(
+    ("stream", "steps", "epochs_read"),
+    [
+        (Shuffled, None, 2),
+        (Shuffled, 3, 2),
+        (flowing, 4, 2),
+        (lambda: augmented(lambda data: data), None, 3),  # the first builds the layer
+        (lambda: augmented(lambda data: data.cache().shuffle(5)), None, 3),
+        (lambda: augmented(lambda data: data.repeat()), 3, 5),
+        (Drifting, None, 5),
+    ],
+)
+def test_earlier_epochs_of_a_stream_are_read_only_if_they_must_be(
+    stream, steps, epochs_read, tmp_path
+):
+    def setup():
+        model = deepkit.Sequential([layers.Flatten(), layers.Dense(1)])
+        model.compile("sgd", "mae")
+        return model, {"x": stream(), "steps_per_epoch": steps}
+
+    expected, backup = run(setup), callbacks.BackupAndRestore(tmp_path)
+    for step in (2 * (steps or 5), steps or 5):
+        with pytest.raises(KeyboardInterrupt):
+            run(setup, backup, Crash(step))
+    with count_calls(pack_x_y_sample_weight) as batches:
+        assert run(setup, backup) == expected
+    assert len(batches) == epochs_read * (steps or 5)
+
+
 def test_a_run_that_had_stopped_early_takes_no_further_step(tmp_path):
     def crash(logs):
         raise KeyboardInterrupt
@@ -141,7 +208,7 @@ KILLED = """
     import h5py, numpy as np
     import deepkit
     from deepkit import callbacks, layers
-    from deepkit.saving import resuming
+    from deepkit.saving import backups
 
     folder = pathlib.Path(sys.argv[1])
     x = np.random.default_rng(0).normal(size=(16, 3)).astype("float32")
@@ -160,7 +227,7 @@ KILLED = """
     def die_after(step, count, in_a_save):
         # From that step on, moments are counted in lines of source, so timing plays no part.
         # The compiler's lines don't count, since it waits for threads and has a cache.
-        place = "core/files.py" if in_a_save else "deepkit/"
+        place = "deepkit/files.py" if in_a_save else "deepkit/"
         is_armed = False
 
         def watch(frame, event, argument):
@@ -190,7 +257,7 @@ KILLED = """
         if (folder / "model.keras").exists():
             deepkit.models.load_model(folder / "model.keras")
     assert torn, "no kill fell inside a save"
-    print(resuming._unpacked((folder / "backup" / "latest.backup").read_bytes())[1]["epoch"])
+    print(backups._unpacked((folder / "backup" / "latest.backup").read_bytes())[1]["epoch"])
     assert guarded() == expected
     assert not (folder / "backup").exists()
 """

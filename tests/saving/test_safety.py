@@ -15,7 +15,7 @@ import pytest
 
 import deepkit
 from deepkit import layers
-from deepkit.core.config import dicts_in
+from deepkit.configs.configurable import dicts_in
 from deepkit.models import load_model
 from tests.helpers import assert_close, run_python
 
@@ -301,3 +301,44 @@ def test_saving_keeps_a_link_and_the_permissions(tmp_path):
     model.save(link)
     assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600
     assert_close(load_model(real).get_weights(), model.get_weights(), 0)
+
+
+def edited(model, path, **changes):
+    def change(config):
+        for each in dicts_in(config):
+            each.update(changes if changes.keys() <= each.keys() else {})
+
+    with_config(save(model, path), change)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("last", "metric", "changes"),
+    [
+        (layers.Identity, deepkit.metrics.AUC, {"num_thresholds": 10**9}),
+        (layers.Identity, lambda: deepkit.metrics.MeanIoU(2), {"num_classes": 10**6}),
+        (lambda: layers.SimpleRNN(2, unroll=True), lambda: "mae", {"n": 10**6}),
+        (layers.UpSampling1D, lambda: "mae", {"size": 10**12}),
+    ],
+)
+def test_a_small_file_cannot_ask_for_much(last, metric, changes, tmp_path):
+    model = deepkit.Sequential([deepkit.Input((2,)), layers.RepeatVector(3), last()])
+    model.compile("sgd", "mse", metrics=[metric()])
+    with pytest.raises(ValueError, match="safe_mode=False"):
+        load_model(edited(model, tmp_path / "m.keras", **changes))
+
+
+def test_a_trusted_file_may_ask_for_more(tmp_path):
+    model = deepkit.Sequential([deepkit.Input((2,)), layers.RepeatVector(3)])
+    path = edited(model, tmp_path / "m.keras", n=10**14)
+    with pytest.raises(ValueError, match="safe_mode=False"):
+        load_model(path)
+    assert load_model(path, safe_mode=False).output_shape == (None, 10**14, 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_no_number_in_a_config_gets_past_the_budget(tmp_path):
+    count = os.environ.get("DEEPKIT_TEST_FUZZ", "150")
+    script = f"from tests.saving.greedy import main; main({count}, {str(tmp_path)!r})"
+    (line,) = run_python(script, timeout=None).stdout.splitlines()
+    assert int(line.removeprefix("tried ")) > int(count) // 2

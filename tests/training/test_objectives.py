@@ -7,6 +7,8 @@ import pytest
 
 import deepkit
 from deepkit import layers, losses, metrics, ops
+from deepkit.callbacks.callback import logged_name
+from deepkit.core import nest
 from deepkit.core.tensor import masked
 from deepkit.metrics import confusion
 from tests.helpers import assert_close, randn
@@ -264,3 +266,89 @@ def test_a_metric_without_effects():
     metric.update_state([1], [0.9])
     state = metric.stateless_update_state(metric.stateless_reset_state(), [1, 0], [0.9, 0.9])
     assert (float(metric.stateless_result(state)), float(metric.result())) == (0.5, 1.0)
+
+
+def test_a_metrics_name_gives_its_class_even_if_a_function_shares_it():
+    assert type(metrics.get("categorical_accuracy")) is metrics.CategoricalAccuracy
+    assert metrics.MeanMetricWrapper("categorical_accuracy").fn is metrics.categorical_accuracy
+
+
+def test_ignored_samples_count_neither_in_the_loss_nor_in_its_metric():
+    labels, chances = np.array([0, 1]), np.array([[0.9, 0.1], [0.5, 0.5]])
+    for family in (losses, metrics):
+        for weights in (None, np.ones(2)):
+            measure = family.SparseCategoricalCrossentropy(ignore_class=0)
+            assert float(measure(labels, chances, weights)) == pytest.approx(np.log(2))
+
+
+def test_focal_crossentropy_of_one_class_warns():
+    with pytest.warns(UserWarning, match="binary_focal_crossentropy"):
+        losses.categorical_focal_crossentropy([[1.0]], [[0.5]])
+
+
+def scaled_copies(structure):
+    """A model whose outputs are its input times the numbers in `structure`."""
+    x = deepkit.Input((1,))
+    return deepkit.Model(
+        x, nest.map_leaves(lambda n: layers.Rescaling(n, name=f"y{n}")(x), structure)
+    )
+
+
+def logs_for(model, y, **choices):
+    model.compile(**choices)
+    return model.evaluate(np.ones((2, 1)), y, verbose=0, return_dict=True)
+
+
+ZERO = np.zeros((2, 1))
+
+
+def test_an_output_may_have_several_losses():
+    logs = logs_for(
+        scaled_copies([2, 3]), [ZERO] * 2, loss=["mse", ["mse", "mae"]], loss_weights=[1, [1, 10]]
+    )
+    assert logs == {"loss": 4 + 9 + 30, "y2_loss": 4, "y3_loss": 12}
+
+
+def test_losses_follow_nested_outputs_or_take_them_whole():
+    def gap(y, outputs):
+        return outputs["a"][1] - outputs["b"]["c"]
+
+    model, y = scaled_copies({"a": (2, 7), "b": {"c": 3}}), {"a": (ZERO, ZERO), "b": {"c": ZERO}}
+    logs = logs_for(model, y, loss=[gap, {"a": (None, "mse"), "b": {"c": "mae"}}])
+    assert logs == {"loss": 56, "a_b_loss": 4, "a/y7_loss": 49, "b/c_loss": 3}
+
+
+def test_an_output_without_a_loss_needs_no_target():
+    assert logs_for(scaled_copies([2, 3, 4]), ZERO, loss=[None, "mse", None])["loss"] == 9
+
+
+def test_a_weighted_twin_is_named_after_its_output():
+    model = scaled_copies([2, 3])
+    model.compile(loss="mse", metrics=[["mae"], []], weighted_metrics=[["mae"], []])
+    with pytest.warns(UserWarning, match="no trainable weights"):
+        history = model.fit(np.ones((2, 1)), [ZERO] * 2, verbose=0).history
+    assert "y2_weighted_mae" in history and history["weighted_y2_mae"] == [2]  # as in 0.1.0
+
+
+def test_a_metrics_variable_may_start_from_an_array():
+    assert metrics.Metric().add_variable((2,), np.array([1.0, 2.0])).numpy().tolist() == [1, 2]
+
+
+def test_outputs_without_names_go_by_their_losses():
+    class Pair(deepkit.Model):
+        def call(self, x):
+            return 2 * x, 3 * x
+
+    logs = logs_for(Pair(), [ZERO] * 2, loss=["mse", "mae"])
+    assert logs == {"loss": 7, "mean_squared_error_loss": 4, "mean_absolute_error_loss": 3}
+    assert logged_name("output_2_loss", logs) == "mean_absolute_error_loss"  # as in 0.1.0
+    assert list(logs_for(Pair(), [ZERO] * 2, loss="mse"))[1:] == ["output_1_loss", "output_2_loss"]
+
+
+@pytest.mark.parametrize(
+    ("y", "guess"), [([1], [[0.25]]), ([1], [[0.75, 0.25]]), ([[0, 1]], [[0.75, 0.25]])]
+)
+def test_crossentropy_takes_the_kind_that_fits(y, guess):
+    model = deepkit.Sequential([layers.Identity()])
+    model.compile(loss="crossentropy")
+    assert model.test_on_batch(np.array(guess), np.array(y)) == pytest.approx(np.log(4))

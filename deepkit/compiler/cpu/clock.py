@@ -12,10 +12,10 @@ import numpy as np
 
 from deepkit.compiler.cpu import machine
 from deepkit.compiler.cpu.code import WORD, Cell, Code
-from deepkit.compiler.cpu.index import ZERO
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.cpu.vector import Vector
 from deepkit.compiler.fusion import Group
+from deepkit.compiler.loops.index import ZERO
 from deepkit.core.dtypes import FLOAT
 
 _CHAINS, _ROUNDS = 12, 200_000  # enough independent sums to keep the multipliers busy

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
-import math
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from deepkit.compiler.cpu.index import ZERO, Counter, Index, Position
-from deepkit.compiler.cpu.vector import Vector, literal, type_name
+from deepkit.compiler.cpu.vector import Vector, literal, picked, type_name
+from deepkit.compiler.loops.code import Condition, LoopCode
+from deepkit.compiler.loops.index import ZERO, Index
+from deepkit.core.aliases import Array
 from deepkit.core.dtypes import DType
 
 ENTRY = "@entry"  # stands for the function's name until the function is compiled
 WORD = np.dtype("int64")
+FEW_CHANNELS = 4  # so short a last axis, as of RGB images, would leave most lanes empty
 _BYTE = np.dtype("uint8")
 
 Pointer = str
-Condition = Vector | bool  # a bool where the answer is known while compiling
 
 
 class Cell:
@@ -39,22 +38,20 @@ class Cell:
         value.code.write(f"store {value.spread(self.first.lanes)}, ptr {self.pointer}")
 
 
-class Code:
+class Code(LoopCode):
     """One function, written from top to bottom."""
 
     def __init__(self) -> None:
-        self._numbers = itertools.count()
+        super().__init__(WORD)
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._declarations: dict[str, str] = {}
-        # What has been computed in this block or in those around it, and so can be used again.
-        self.known: ChainMap[Any, Any] = ChainMap()
-        self._divisions: dict[Counter, Index] = {}  # for a remainder, a sum that is zero
 
     def module(self, parameters: str) -> str:
         """Return the finished text."""
         head = f'define void {ENTRY}({parameters}) nounwind "min-legal-vector-width"="512" {{'
-        body = [*self._entry, *self._lines, "ret void"]
+        body = [*self._entry, *self._lines, *["fence seq_cst"] * ("!0" in self._declarations)]
+        body += ["ret void"]
         return "\n".join([*self._declarations.values(), head, *body, "}"])
 
     # Instructions
@@ -75,10 +72,14 @@ class Code:
             result = self.known[text, dtype] = self.act(text, dtype, lanes)
         return result
 
-    def constant(self, number: Any, dtype: DType = WORD, lanes: int = 1) -> Vector:
+    def constant(self, number: Any, dtype: DType | None = None, lanes: int = 1) -> Vector:
+        dtype = WORD if dtype is None else dtype
         return Vector(self, literal(number, dtype), dtype).spread(lanes)
 
-    def declare(self, name: str, result: str, arguments: Sequence[Any]) -> str:
+    def cell(self, first: Vector) -> Cell:
+        return Cell(first)
+
+    def declare(self, name: str, result: str, arguments: Sequence[Array]) -> str:
         """Declare an outside function, and return the instruction that calls it."""
         types = [x.type if isinstance(x, Vector) else x.split()[0] for x in arguments]
         self._declarations[name] = f"declare {result} @{name}({', '.join(types)})"
@@ -98,7 +99,7 @@ class Code:
 
     def address(self, base: Pointer, index: Index, dtype: DType) -> Pointer:
         """Return where element `index` lies, in the first lane."""
-        element, index = type_name(_BYTE if dtype.kind == "b" else dtype), self._rejoined(index)
+        element, index = type_name(_BYTE if dtype.kind == "b" else dtype), self.rejoined(index)
         for part in (Index(index.terms), Index((), index.constant)):
             if part != ZERO:
                 base = self.compute(
@@ -106,19 +107,18 @@ class Code:
                 ).name
         return base
 
-    def _rejoined(self, index: Index) -> Index:
-        """Write `quotient * divisor + remainder` as what was divided: the division falls away."""
-        for counter, factor in reversed(index.terms):
-            if counter in self._divisions:
-                shorter = index + self._divisions[counter] * factor
-                if len(shorter.terms) < len(index.terms):
-                    return self._rejoined(shorter)
-        return index
-
     def load(self, base: Pointer, index: Index, dtype: DType, lanes: int = 1) -> Vector:
         """Load one element for each lane of `index`."""
         if dtype.kind == "b":
             return self.load(base, index, _BYTE, lanes).differs(0)
+        if lanes > 4 and index.step != 1 and 0 < abs(index.step) <= FEW_CHANNELS:
+            # Loading what lies between too is quicker than going lane by lane.
+            wanted = [lane * index.step for lane in range(lanes)]
+            low, last = min(wanted), max(wanted) + 1 - lanes
+            starts, first = [*range(low, last, lanes), last], index.in_lane(0)
+            parts = [self.load(base, (first + n).across_lanes(), dtype, lanes) for n in starts]
+            homes = [(n - low) // lanes for n in wanted]
+            return picked(parts, [(k, n - starts[k]) for k, n in zip(homes, wanted, strict=True)])
         if lanes > 1 and index.step != 1:
             vector = self.constant(0, dtype, lanes)
             for lane in range(lanes):
@@ -134,55 +134,26 @@ class Code:
         pointer = self.address(base, index, value.dtype)
         self.write(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
 
+    def stream(self, base: Pointer, index: Index, value: Vector) -> None:
+        """Like `store`, but whole cache lines go past the cache, and aren't read from it first."""
+        if value.dtype.kind == "b" or value.lanes * value.dtype.itemsize % 32:
+            self.store(base, index, value)
+            return
+        self._declarations["!0"], pointer = "!0 = !{i32 1}", self.address(base, index, value.dtype)
+        size = 32 if value.lanes * value.dtype.itemsize % 64 else 64
+        offset = self.compute(f"ptrtoint ptr {pointer} to i64", WORD) & (size - 1)
+        with self.when(offset.equals(0)):
+            self.write(f"store {value}, ptr {pointer}, align {size}, !nontemporal !0")
+        with self.when(offset.differs(0)):
+            self.store(base, index, value)
+
     # Indices
 
-    def word(self, index: Index | int) -> Vector:
-        """Compute the first lane of an index."""
-        if isinstance(index, int):
-            return self.constant(index)
-        total = None
-        for counter, factor in index.terms:
-            term = Vector(self, counter.name, WORD)
-            term = term if factor == 1 else term * factor
-            total = term if total is None else total + term
-        if total is None:
-            return self.constant(index.constant)
-        return total + index.constant if index.constant else total
+    def register(self, name: str) -> Vector:
+        return Vector(self, name, WORD)
 
-    def index(self, word: Vector, low: int, high: int, in_share: bool = False) -> Index:
-        """Use a register, whose value is from `low` to `high`, as an index."""
-        key = (word.name, low, high, in_share)
-        counter = self.known.setdefault(key, Counter(next(self._numbers), *key))
-        return Index(((counter, 1),))
-
-    def divide(self, index: Index, divisor: int, in_share: bool = False) -> tuple[Index, Index]:
-        """Return the quotient and remainder of an index that isn't negative."""
-        if divisor == 1:
-            word = self.word(index)
-            return self.index(word, index.low, index.high, True) if in_share else index, ZERO
-        if not index.terms:
-            return ZERO + index.constant // divisor, ZERO + index.constant % divisor
-        if index.low >= 0 and index.high < divisor:
-            return ZERO, index
-        unsigned = self.word(index).view(np.dtype("uint64"))
-        quotient = self.index(unsigned / divisor, 0, max(index.high, 0) // divisor, in_share)
-        remainder = self.index(unsigned % divisor, 0, divisor - 1)
-        self._divisions[remainder.terms[0][0]] = index - quotient * divisor - remainder
-        return quotient, remainder
-
-    def unravel(self, index: Index, shape: Sequence[int], in_share: bool = False) -> Position:
-        """Return the position of the element that stands at `index` in row-major order.
-
-        `in_share` says that the first axis is the one that threads share out.
-        """
-        if math.prod(shape[1:]) == 1:
-            return (self.divide(index, 1, in_share)[0], *[ZERO] * len(shape))[: len(shape)]
-        position: list[Index] = []
-        for axis in reversed(range(1, len(shape))):
-            is_last = math.prod(shape[1:axis]) == 1 < shape[axis]
-            index, remainder = self.divide(index, shape[axis], in_share and is_last)
-            position.insert(0, remainder)
-        return (index, *position)
+    def clamped(self, word: Vector, high: int) -> Vector:
+        return word.intrinsic("umin", high)
 
     def minimum(self, index: Index, limit: Index | int) -> Index:
         limit = ZERO + limit
@@ -190,17 +161,6 @@ class Code:
             return index
         word = self.word(index).intrinsic("smin", self.word(limit))
         return self.index(word, min(index.low, limit.low), min(index.high, limit.high))
-
-    def within(self, index: Index, size: int, lanes: int = 1) -> list[Condition]:
-        """Return the conditions for every lane of `index` to be in `range(size)`."""
-        conditions: list[Condition] = []
-        lanes = 1 if index.is_aligned(lanes) and size % lanes == 0 else lanes
-        for end in dict.fromkeys([index.in_lane(0), index.in_lane(lanes - 1)]):
-            if end.high < 0 or end.low >= size:
-                conditions.append(False)
-            elif end.low < 0 or end.high >= size:
-                conditions.append(self.word(end).view(np.dtype("uint64")) < size)
-        return conditions
 
     # Control
 
@@ -211,12 +171,6 @@ class Code:
         self.write(f"br {condition}, label %{yes}, label %{no}\n{then_at}:")
 
     @contextlib.contextmanager
-    def _scope(self) -> Iterator[None]:
-        self.known = self.known.new_child()
-        yield
-        self.known = self.known.parents
-
-    @contextlib.contextmanager
     def when(self, *conditions: Condition) -> Iterator[None]:
         """Run the block only if all the conditions hold."""
         end = self.label()
@@ -225,7 +179,7 @@ class Code:
                 mask = self.constant(0, np.dtype(bool)) if condition is False else condition
                 inside = self.label()
                 self.branch(mask, inside, end, then_at=inside)
-        with self._scope():
+        with self.scope():
             yield
         self.write(f"br label %{end}\n{end}:")
 
@@ -234,7 +188,7 @@ class Code:
         """Run the block, and again for as long as it leaves the yielded cell true."""
         again, top, end = Cell(self.constant(0, np.dtype(bool))), self.label(), self.label()
         self.write(f"br label %{top}\n{top}:")
-        with self._scope():
+        with self.scope():
             yield again
         self.branch(again.get(), top, end, then_at=end)
 
@@ -256,20 +210,6 @@ class Code:
             following = self.compute(f"add nsw {value}, {step}", WORD)
             counter.set(following)
             again.set(following < limit)
-
-    @contextlib.contextmanager
-    def loops(self, shape: Sequence[int]) -> Iterator[Position]:
-        """Nested loops over every position in `shape`."""
-        with contextlib.ExitStack() as stack:
-            yield tuple([stack.enter_context(self.loop(0, size)) for size in shape])
-
-    def steps(self, count: int, unroll: bool) -> Iterator[Index]:
-        """Yield each of `range(count)` in turn if `unroll`, else once, as a loop's counter."""
-        if unroll:
-            yield from (ZERO + step for step in range(count))
-        else:
-            with self.loop(0, count) as counter:
-                yield counter
 
     def strides(self, count: int, most: int) -> Iterator[Index]:
         """Visit `range(count)` in a loop whose body is written out up to `most` times."""

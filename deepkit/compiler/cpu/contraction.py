@@ -15,11 +15,11 @@ from collections.abc import Iterator, Sequence
 
 from deepkit.compiler.cpu.code import Cell
 from deepkit.compiler.cpu.elements import Elements
-from deepkit.compiler.cpu.index import ZERO, Index, Position
 from deepkit.compiler.cpu.kernel import Kernel
 from deepkit.compiler.cpu.packing import Packing
 from deepkit.compiler.cpu.products import PRODUCTS, KernelGrad
 from deepkit.compiler.cpu.vector import Vector, type_name
+from deepkit.compiler.loops.index import ZERO, Index, Position
 from deepkit.core.graph import Node
 
 _PACKED_BYTES = 256 * 1024  # how much of `right` is used at once: it should stay in the L2 cache

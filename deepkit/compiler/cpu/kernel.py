@@ -7,10 +7,10 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from deepkit.compiler.cpu.code import WORD, Code, Pointer
-from deepkit.compiler.cpu.index import Index, flat_index
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.cpu.vector import Vector
 from deepkit.compiler.fusion import Group
+from deepkit.compiler.loops.index import Index, flat_index
 from deepkit.core.graph import Value
 
 FAULT = Value((), np.dtype("int64"))  # set by a kernel that meets an index out of range
@@ -25,10 +25,16 @@ class Kernel:
     """
 
     def __init__(
-        self, group: Group, target: Target, batch_size: int, steady: Container[Value] = ()
+        self,
+        group: Group,
+        target: Target,
+        batch_size: int,
+        steady: Container[Value] = (),
+        streamed: Container[Value] = (),
     ) -> None:
         self.group, self.target, self.code = group, target, Code()
         self.batch_size, self.steady = batch_size, steady  # what stays the same from step to step
+        self.streamed = streamed  # results too large for the cache, which no kernel reads
         self.pointers: dict[Value, Pointer] = {}  # in the order in which they are passed
         self.units = 1
         self.grain = 1  # it is fastest on a multiple of this many units
@@ -59,6 +65,11 @@ class Kernel:
         if not (position and position[0].in_share and shape[0] == self.units):
             self.shared.add(value)
         return self.pointer(value), flat_index(position, shape)
+
+    def store(self, value: Value, position: Sequence[Index], lanes: Vector) -> None:
+        """Write neighbouring elements of `value`."""
+        write = self.code.stream if value in self.streamed else self.code.store
+        write(*self.locate(value, position, value.shape), lanes)
 
     def keeps_to_its_rows(self, value: Value) -> bool:
         """Say whether each unit touches only its own part of `value`, cut in `units` parts."""

@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
 from deepkit.compiler.cpu import pointwise
 from deepkit.compiler.cpu.contraction import Contraction
 from deepkit.compiler.cpu.elements import Elements
 from deepkit.compiler.cpu.kernel import Kernel
 from deepkit.compiler.cpu.maps import emit_map, emit_scatter
-from deepkit.compiler.fusion import CONTRACTIONS, SCATTER
-from deepkit.core.dtypes import STRING
+from deepkit.compiler.cpu.target import Target
+from deepkit.compiler.fusion import CONTRACTIONS, SCATTER, may_be_kernel
+from deepkit.core.dtypes import is_float
 from deepkit.core.graph import Node
 
 _MAX_OPERANDS = 32  # of one op, which is a branch for each in a concatenation
 
 
-def has_lanes(x: Any) -> bool:
-    return x.size > 0 and x.dtype not in (np.float16, STRING)
-
-
-def is_native(node: Node) -> bool:
+def is_native(node: Node, target: Target) -> bool:
     """Say whether there is a kernel for an op. If not, its NumPy forward runs between kernels."""
-    if len(node.inputs) > _MAX_OPERANDS:
+    if len(node.inputs) > _MAX_OPERANDS or not may_be_kernel(node):
         return False
-    if not all(map(has_lanes, node.inputs + node.outputs)):
-        return False
+    if node.name == "cast" and "float16" in (node.inputs[0].dtype, node.output.dtype):
+        return target.converts_float16
     if node.name in CONTRACTIONS or node.name == SCATTER:
-        return node.output.dtype.kind == "f"
+        return is_float(node.output.dtype)
     if hasattr(Elements, f"rule_{node.name}"):
         return True
     return bool(node.inputs) and pointwise.rule_for(node.name, node.inputs[0].dtype) is not None

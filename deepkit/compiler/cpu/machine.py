@@ -1,4 +1,7 @@
-"""From LLVM's text to code in memory, through llvmlite and the cache."""
+"""From LLVM's text to code in memory, through llvmlite and the cache.
+
+All of llvmlite's objects have a `__del__`, so the functions that make them are `uninterrupted`.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,7 @@ from deepkit.compiler import cache
 from deepkit.compiler.cpu.code import ENTRY
 from deepkit.compiler.cpu.target import Target, thread_count
 from deepkit.core.errors import one_of
+from deepkit.core.interrupts import uninterrupted
 
 VERSION = llvmlite.__version__
 _OLDEST_LLVM = 20
@@ -27,6 +31,7 @@ _addresses: dict[str, int] = {}
 
 
 @functools.cache
+@uninterrupted()
 def start() -> Any:
     """Return the engine that holds all machine code. Raises where there can be none."""
     if llvm.llvm_version_info[0] < _OLDEST_LLVM:
@@ -41,6 +46,7 @@ def start() -> Any:
 
 
 @functools.cache
+@uninterrupted()
 def _processor() -> tuple[str, str, str]:
     try:
         features = llvm.get_host_cpu_features().flatten()
@@ -81,6 +87,7 @@ def _code_generator(triple: str, cpu: str, features: str, effort: int) -> Any:
     )
 
 
+@uninterrupted()
 def assemble(source: str, target: Target, effort: int = 2) -> bytes:
     """Return the object code for a module. Loops come vectorized, so few passes are needed."""
     generator = _code_generator(target.triple, target.cpu, target.features, effort)
@@ -98,6 +105,7 @@ def assemble(source: str, target: Target, effort: int = 2) -> bytes:
         return generator.emit_object(module)
 
 
+@uninterrupted()
 def _add(name: str, code: bytes) -> int:
     engine = start()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))

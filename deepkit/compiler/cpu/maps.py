@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from deepkit.compiler.cpu.code import WORD
+from deepkit.compiler.cpu.code import FEW_CHANNELS, WORD
 from deepkit.compiler.cpu.elements import Elements
-from deepkit.compiler.cpu.index import ZERO, Index, Position
 from deepkit.compiler.cpu.kernel import Kernel
 from deepkit.compiler.fusion import Group, is_pointwise
+from deepkit.compiler.loops.index import ZERO, Index, Position
 from deepkit.core.dtypes import FLOAT
+from deepkit.core.graph import Node
+
+_STRIDED = ("broadcast", "iota", "reshape", "slice")  # views whose lanes lie evenly apart
+_MANY_PIXELS = 2**14  # elements, from which on speed matters more than longer code
 
 
 def _contiguous_from(group: Group) -> int:
@@ -18,14 +22,45 @@ def _contiguous_from(group: Group) -> int:
     shape = group.shape
     real = [axis for axis, size in enumerate(shape) if size > 1]
     shapes: set[tuple[int, ...]] = set()
+    first = 0
     for node in group.nodes:
         if is_pointwise(node) or node.name == "broadcast":
             shapes.update((1,) * (len(shape) - x.ndim) + x.shape for x in node.inputs)
+        elif node.name in ("slice", "gather") and node.output.ndim == len(shape):
+            first = max(first, _whole_from(node, group))
         elif node.name != "iota" and not (node.name == "reshape" and node.inputs[0] in group.loads):
             return real[-1]
-    while len(real) > 1 and all((s[real[-2]] == 1) == (s[real[-1]] == 1) for s in shapes):
+    while len(real) > 1 and real[-2] >= first:
+        if any((s[real[-2]] == 1) != (s[real[-1]] == 1) for s in shapes):
+            break
         real.pop()
     return real[-1]
+
+
+def _whole_from(node: Node, group: Group) -> int:
+    """Return the axis from which on a slice or a gather takes elements that lie side by side."""
+    x, rank = node.inputs[0], node.output.ndim
+    if x not in group.loads and (x.node is None or x.node.name != "slice"):
+        return rank
+    if node.name == "gather":
+        return node.inputs[1].ndim
+    spans = list(enumerate(node.params["block"]))
+    cuts = [axis + (span.step != 1) for axis, span in spans if span != range(x.shape[axis])]
+    return max(cuts, default=0)
+
+
+def _takes_rows(node: Node) -> bool:
+    """Say whether an op gathers, but leaves the last two axes whole."""
+    return node.name == "gather" and node.inputs[0].ndim > 2
+
+
+def _goes_by_pixels(group: Group, lanes: int) -> bool:
+    """Say whether the lanes had better run along the axis before a short last one."""
+    *_, width, channels = (1, 1, *group.shape)
+    is_plain = all(is_pointwise(n) or n.name in _STRIDED or _takes_rows(n) for n in group.nodes)
+    is_short = 1 < channels <= FEW_CHANNELS and _contiguous_from(group) == len(group.shape) - 1
+    is_large = len(group.shape) > 2 and width >= lanes and math.prod(group.shape) >= _MANY_PIXELS
+    return is_plain and is_large and is_short
 
 
 def lanes_for(kernel: Kernel, length: int) -> int:
@@ -50,6 +85,9 @@ def emit_map(kernel: Kernel) -> None:
 
     # Dividing by samples lets this kernel follow others through the batch, in the cache.
     by_sample = shape[0] == batch_size > 1 and (batch_size <= 1024 or math.prod(shape[1:]) >= lanes)
+    if _goes_by_pixels(group, lanes):
+        _emit_pixels(kernel, elements, by_sample)
+        return
     split = max(_contiguous_from(group), by_sample)
     outer, length = shape[:split], math.prod(shape[split:])
     lanes = lanes_for(kernel, length)
@@ -73,6 +111,23 @@ def emit_map(kernel: Kernel) -> None:
         share = kernel.divide_into(-(-length // lanes))
         with code.loops(outer) as leading:
             compute(leading, code.blocks(length, lanes, *share))
+
+
+def _emit_pixels(kernel: Kernel, elements: Elements, by_sample: bool) -> None:
+    code, (*outer, width, _) = kernel.code, kernel.group.shape
+    lanes = kernel.target.lanes(FLOAT)
+
+    def compute(leading: Position) -> None:
+        for block, count in code.blocks(width, lanes):
+            elements.store_pixels((*leading, (block * lanes).across_lanes()), count)
+
+    if by_sample:
+        share = kernel.divide_into(kernel.batch_size)
+        with code.loop(*share, in_share=True) as sample, code.loops(outer[1:]) as others:
+            compute((sample, *others))
+    else:
+        with code.loop(*kernel.divide_into(math.prod(outer))) as row:
+            compute(code.unravel(row, outer))
 
 
 def emit_scatter(kernel: Kernel) -> None:

@@ -7,10 +7,10 @@ import math
 from collections.abc import Iterator
 
 from deepkit.compiler.cpu.code import WORD
-from deepkit.compiler.cpu.index import ZERO, Index, Position, flat_index
 from deepkit.compiler.cpu.kernel import STEADY, STEP
 from deepkit.compiler.cpu.products import Product
 from deepkit.compiler.cpu.vector import Vector, transposed
+from deepkit.compiler.loops.index import ZERO, Index, Position, flat_index
 from deepkit.core.graph import Value
 
 _HEADER = 16  # elements before the panels, in which the stamp lies

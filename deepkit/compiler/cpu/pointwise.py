@@ -9,7 +9,7 @@ from collections.abc import Callable
 from deepkit.compiler.cpu import functions, machine
 from deepkit.compiler.cpu.code import Cell
 from deepkit.compiler.cpu.vector import Vector
-from deepkit.core.dtypes import FLOAT, DType
+from deepkit.core.dtypes import FLOAT, DType, is_float
 from deepkit.random.generator import SCRAMBLE_ROUNDS
 
 Rule = Callable[..., Vector]
@@ -21,16 +21,16 @@ def is_nan(x: Vector) -> Vector:
 
 def maximum(a: Vector, b: Vector) -> Vector:
     larger = (a > b).choose(a, b)  # this is b if either is NaN
-    return is_nan(a).choose(a, larger) if a.dtype.kind == "f" else larger
+    return is_nan(a).choose(a, larger) if is_float(a.dtype) else larger
 
 
 def minimum(a: Vector, b: Vector) -> Vector:
     smaller = (a < b).choose(a, b)
-    return is_nan(a).choose(a, smaller) if a.dtype.kind == "f" else smaller
+    return is_nan(a).choose(a, smaller) if is_float(a.dtype) else smaller
 
 
 def _absolute(x: Vector) -> Vector:
-    return x.intrinsic("fabs") if x.dtype.kind == "f" else (x < 0).choose(-x, x)
+    return x.intrinsic("fabs") if is_float(x.dtype) else (x < 0).choose(-x, x)
 
 
 def _sign(x: Vector) -> Vector:
@@ -140,7 +140,7 @@ def rule_for(name: str, dtype: DType) -> Rule | None:
         return rule if dtype.kind in kinds and not needs_c else None
     if dtype == FLOAT and name in _FLOAT32_RULES:
         return _FLOAT32_RULES[name]
-    if dtype.kind == "f" and name in _C_NAMES:
+    if is_float(dtype) and name in _C_NAMES:
         c_name = _C_NAMES[name] + ("f" if dtype == FLOAT else "")
         rule = _wave if c_name in ("sinf", "cosf") else _through_c
         return functools.partial(rule, c_name) if machine.has_c_function(c_name) else None

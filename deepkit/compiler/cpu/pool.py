@@ -15,9 +15,7 @@ from deepkit.compiler import memory
 from deepkit.compiler.cpu import machine, runtime
 from deepkit.compiler.cpu.runtime import Board
 from deepkit.compiler.cpu.target import Target
-
-# Held while a step runs. A step uses every core, so steps from several threads take turns.
-step_lock = threading.RLock()
+from deepkit.core.variable import step_lock
 
 
 def _yield_function() -> object:

@@ -13,12 +13,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from deepkit.compiler.cpu.code import Condition
-from deepkit.compiler.cpu.elements import Elements, broadcast_position, tap_place
-from deepkit.compiler.cpu.index import ZERO, Index, Position
+from deepkit.compiler.cpu.elements import Elements
+from deepkit.compiler.loops.code import Condition
+from deepkit.compiler.loops.elements import broadcast_position, tap_place
+from deepkit.compiler.loops.index import ZERO, Index, Position
 from deepkit.core.graph import Node, Value
 from deepkit.core.tensor import Shape
-from deepkit.ops.windows import Slide, counts, lengths, taps
+from deepkit.ops.neural.windows import Slide, counts, lengths, taps
 
 # Sums up to this long are written out, since loops would cost more than they do.
 _SHORT_DEPTH, _FEW_CHANNELS = 27, 6

@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
+import collections
 import ctypes
+import functools
 import itertools
 import textwrap
+import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from deepkit.compiler import memory
-from deepkit.compiler.backends import Replay
 from deepkit.compiler.cpu import lowering, machine, pool
 from deepkit.compiler.cpu.clock import Clock
+from deepkit.compiler.cpu.folding import fold_normalizations
 from deepkit.compiler.cpu.kernel import FAULT, STEADY, STEP, Kernel
+from deepkit.compiler.cpu.kernel_cache import compile_kernel
 from deepkit.compiler.cpu.layout import ARENA, Layout
-from deepkit.compiler.cpu.recall import compile_kernel
 from deepkit.compiler.cpu.rewrites import Rewrites
 from deepkit.compiler.cpu.scans import run_scan
 from deepkit.compiler.cpu.schedule import Stage, schedule
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.fusion import Group
 from deepkit.compiler.plan import batch_size_of, make_plan
+from deepkit.compiler.replay import Replay
 from deepkit.core import nest
+from deepkit.core.aliases import Array
 from deepkit.core.devices import CPU, compute, to_host
 from deepkit.core.dtypes import STRING
 from deepkit.core.graph import Graph, Node, Value, map_graphs
 from deepkit.core.tensor import Tensor, wrap
-from deepkit.core.variable import Variable
+from deepkit.core.variable import Variable, step_lock
 
 
 class _Stretch(NamedTuple):
@@ -39,17 +44,23 @@ class _Stretch(NamedTuple):
     is_parallel: bool
 
 
-def _plain(array: Any) -> np.ndarray:
+def _plain(array: Array) -> np.ndarray:
     """Return `array` laid out as kernels expect, copying only if it isn't."""
     array = array if type(array) is np.ndarray else to_host(array)
     flags = array.flags
     return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
+_FEW_BYTES = 2**13  # copying so many in and out is quicker than finding their addresses
+_MANY_BYTES = 2**23  # a result of this size would only push all else out of the caches
+_counts = types.SimpleNamespace(runs=1, writes=0)  # of all programs; the runs that wrote variables
+_written = collections.deque[frozenset[int]](
+    maxlen=64
+)  # the variables' ids, in the latest of those
+
+
 class CpuProgram:
     """Runs a graph as machine code. Memory from outside reaches the kernels through slots."""
-
-    _stamps, _writes = 1, 0  # counted over all programs: runs, and those that wrote variables
 
     def __init__(
         self,
@@ -63,10 +74,19 @@ class CpuProgram:
         self.outputs = graph.outputs
         self._replay = Replay(graph, reads, writes)
         self._target = target = target or machine.host_target()
-        rewrites = Rewrites(target, batch_size_of(graph.inputs[: len(graph.inputs) - len(reads)]))
-        plan = make_plan(graph, reads, writes, rewrites.by_name(), lowering.is_native)
+        count, written = len(graph.inputs) - len(reads), set(writes)
+        updated = [x for x, v in zip(graph.inputs[count:], reads, strict=True) if v in written]
+        graph = fold_normalizations(graph, [*graph.inputs[: count - fixed], *updated])
+        rewrites = Rewrites(target, batch_size_of(graph.inputs[:count]))
+        is_native = functools.partial(lowering.is_native, target=target)
+        plan = make_plan(graph, reads, writes, rewrites.by_name(), is_native)
         steady = plan.steady_values(fixed)
-        kernels = {g: Kernel(g, target, plan.batch_size, steady) for g in plan.groups if g.native}
+        streamed = {y for y in plan.results if y.nbytes >= _MANY_BYTES}
+        streamed -= {x for group in plan.groups for x in group.loads}
+        self._empty: Any = memory.aligned_empty if streamed else np.empty
+        kernels = {
+            g: Kernel(g, target, plan.batch_size, steady, streamed) for g in plan.groups if g.native
+        }
         self._addresses = {group: compile_kernel(kernel) for group, kernel in kernels.items()}
         self.groups, self._steps = plan.groups, schedule(plan, kernels)
 
@@ -84,8 +104,9 @@ class CpuProgram:
         slots |= {value: variable_slots[v] for value, v in (plan.reads | plan.writes).items()}
         self._layout = Layout(self._steps, slots, target.threads)
 
-        self._results = plan.results
-        self._passing = [slots[value] for value in (*plan.arguments, *plan.results)]
+        self._results = [(y.shape, y.dtype) for y in plan.results]
+        ends = [*plan.arguments, *plan.results]
+        self._passing = slice(slots[STEADY] + 1, slots[STEADY] + 1 + len(ends))
         written = set(plan.writes.values())
         self._variables = [(slot, v, v in written) for v, slot in variable_slots.items()]
         self._arrays: list[Any] = [None] * (ARENA + 1 + len(outside) + len(variables))
@@ -100,8 +121,13 @@ class CpuProgram:
             self._arrays[ARENA][offset : offset + 8] = 0
         self._step_slot, self._steady_slot, self._writes_seen = slots[STEP], slots[STEADY], -1
         self._is_body, self._has_writes = fixed > 0, bool(written)
+        self._writes, self._reads = frozenset(map(id, written)), frozenset(map(id, variables))
         for value in constants:
             self._bind(slots[value], _plain(value.constant))
+        self._inlets: list[np.ndarray] | None = None
+        if sum(x.nbytes for x in ends) <= _FEW_BYTES:
+            self._pass(own := [np.empty(x.shape, x.dtype) for x in ends])
+            self._inlets, self._outlets = own[: len(plan.arguments)], own[len(plan.arguments) :]
 
         # The bodies of loops and branches are programs of their own.
         self._params = {g: self._compiled_params(g.nodes[0]) for g in plan.groups if not g.native}
@@ -152,41 +178,56 @@ class CpuProgram:
             if is_written and not variable._private:  # somebody may still hold the old array
                 own = memory.aligned_empty(variable.shape, variable.dtype)
                 own[...] = variable._tensor._value
-                variable._tensor, variable._private = wrap(own), True
+                variable._private = True  # first, for a thread that reads it in between
+                variable._tensor = wrap(own)
             self._bind(slot, _plain(variable._tensor._value))
             self._sources[slot] = variable._tensor
             self._writes_seen = -1
 
     def _stamp(self, rounds: int = 1) -> int:
         """Tell kernels which of their packed copies are stale. Return the first round's stamp."""
-        first, CpuProgram._stamps = CpuProgram._stamps, CpuProgram._stamps + rounds
+        first, _counts.runs = _counts.runs, _counts.runs + rounds
         self._slots[self._step_slot] = first
-        if self._is_body or self._writes_seen != CpuProgram._writes:  # others write in place too
+        if self._is_body or (self._writes_seen != _counts.writes and self._was_overwritten()):
             self._slots[self._steady_slot] = first
-        self._writes_seen = CpuProgram._writes = CpuProgram._writes + self._has_writes
+        if self._has_writes:
+            _written.appendleft(self._writes)
+        self._writes_seen = _counts.writes = _counts.writes + self._has_writes
         return first
 
-    def run(self, arguments: Sequence[Any]) -> list[Tensor]:
-        return [wrap(array) for array in self.compute(arguments)]
+    def _was_overwritten(self) -> bool:
+        """Say whether another program may have written one of this one's variables in place."""
+        missed = _counts.writes - self._writes_seen
+        if self._writes_seen < 0 or missed > len(_written):
+            return True
+        return not all(map(self._reads.isdisjoint, itertools.islice(_written, missed)))
 
-    def compute(self, arguments: Sequence[Any]) -> list[Any]:
+    def run(self, arguments: Sequence[Array]) -> list[Tensor]:
+        return [*map(wrap, self.compute(arguments))]
+
+    def compute(self, arguments: Sequence[Array]) -> list[np.ndarray]:
         """As `Graph.compute`, so that a program can stand in for a loop's or a branch's graph."""
-        results = [np.empty(y.shape, y.dtype) for y in self._results]
-        with pool.step_lock:
+        with step_lock:
+            if self._inlets is not None:
+                for inlet, array in zip(self._inlets, arguments):  # noqa: B905 (it costs time)
+                    inlet[...] = array if type(array) is np.ndarray else to_host(array)
+                self._run_parts(arguments)
+                return [*map(np.ndarray.copy, self._outlets)]
+            results = [*itertools.starmap(self._empty, self._results)]
             try:
-                for slot, array in zip(
-                    self._passing, (*map(_plain, arguments), *results), strict=True
-                ):
-                    self._bind(slot, array)
-                self._bind_variables()
-                self._stamp()
+                self._pass([*map(_plain, arguments), *results])
                 self._run_parts(arguments)
             finally:
-                for slot in self._passing:
-                    self._arrays[slot] = None
-        return results
+                self._arrays[self._passing] = [None] * (len(arguments) + len(results))
+            return results
 
-    def _run_parts(self, arguments: Sequence[Any]) -> None:
+    def _pass(self, arrays: list[np.ndarray]) -> None:
+        self._arrays[self._passing] = arrays
+        self._slots[self._passing] = [*map(memory.address_of, arrays)]
+
+    def _run_parts(self, arguments: Sequence[Array]) -> None:
+        self._bind_variables()
+        self._stamp()
         threads, self._fault.value = pool.pool_for(self._target), 0
         # All writes are in the last stretch, and Ctrl-C waits until a native call returns.
         for part in self._parts:
@@ -200,6 +241,8 @@ class CpuProgram:
             else:
                 with self._clock.timing(part):
                     self._run_on_numpy(part)
+            if self._has_writes and not isinstance(part, _Stretch):
+                self._bind_variables()  # an op of the user's may have read one
 
     @property
     def is_one_stretch(self) -> bool:

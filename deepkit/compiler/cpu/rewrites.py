@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import math
+from types import ModuleType
 from typing import Any
 
 from deepkit import ops
-from deepkit.compiler.cpu.lowering import has_lanes
 from deepkit.compiler.cpu.products import missing_windows
 from deepkit.compiler.cpu.target import Target
+from deepkit.compiler.fusion import suits_kernels
 from deepkit.compiler.passes import Rewrite, operand_of, sum_samples_first
+from deepkit.core.aliases import Array
+from deepkit.core.dtypes import is_float
 from deepkit.core.primitive import BY_NAME, Primitive
 from deepkit.core.tensor import Tensor
-from deepkit.ops.windows import Slide, Window, fold, taps, unfold
+from deepkit.ops.neural.windows import Slide, Window, fold, taps, unfold
 
 _SLIGHT_WASTE = 1.1  # multiplying this much more, by zeros, costs less than skipping them
 _LONG_DEPTH, _DEPTH_AT_ONCE = 512, 256
+# For so few rows, packing a matrix of this size would cost more than the product does.
+_FEW_ROWS, _STREAMED_BYTES, _WIDE = 2, 2**20, 64
+_STREAMS = 16  # rows of a matrix that a processor fetches side by side
 _SMALL_RESULT = 2**18  # elements; each task can hold a result of its own in its cache
 
 
-def _partial_forward(xp: Any, *operands: Any, **params: Any) -> Any:
+def _partial_forward(xp: ModuleType, *operands: Any, **params: Any) -> Array:
     raise AssertionError("Only a kernel knows how the images are divided among the tasks.")
 
 
@@ -70,7 +76,7 @@ class Rewrites:
     def by_name(self) -> dict[str, Rewrite]:
         def for_kernels(rewrite: Rewrite) -> Rewrite:
             def guarded(primitive: Primitive, a: Tensor, b: Tensor, **params: Any) -> Any:
-                is_native = has_lanes(a) and has_lanes(b) and a.dtype.kind == "f"
+                is_native = suits_kernels(a) and suits_kernels(b) and is_float(a.dtype)
                 return rewrite(primitive, a, b, **params) if is_native else None
 
             return guarded
@@ -89,6 +95,9 @@ class Rewrites:
         )
 
     def matmul(self, primitive: Primitive, a: Tensor, b: Tensor) -> Tensor | None:
+        is_long = b.ndim == 2 and b.size * b.dtype.itemsize >= _STREAMED_BYTES
+        if is_long and a.size <= _FEW_ROWS * len(b) and (y := _streamed(a, b)) is not None:
+            return y.reshape(*a.shape[:-1], b.shape[1])
         if a.ndim != 2 or b.ndim != 2:
             return None
         batch, (rows, depth) = max(self.batch_size, 1), a.shape
@@ -179,6 +188,18 @@ class Rewrites:
         x, window = _padded(x, window)
         parts = _partial_kernel_grad(x, dy, window=window, groups=groups, tasks=self.target.threads)
         return ops.sum(parts, axis=0)
+
+
+def _streamed(a: Tensor, b: Tensor) -> Tensor | None:
+    """Multiply a few rows by a large matrix, which is read once, in the order of its memory."""
+    (depth, columns), a = b.shape, a.reshape(-1, len(b))
+    if (turned := operand_of(b, "permute")[0]) is not None:
+        return ops.sum(ops.expand_dims(turned, 1) * a, -1).T if depth >= _WIDE else None
+    at_once = max(n for n in range(1, _STREAMS + 1) if depth % n == 0)
+    if 2 * at_once < _STREAMS or columns < _WIDE:
+        return None
+    factors = ops.transpose(a.reshape(len(a), -1, at_once, 1), (1, 0, 2, 3))
+    return ops.sum(ops.sum(factors * b.reshape(-1, 1, at_once, columns), 2), 0)
 
 
 def _repeated(x: Tensor, times: int) -> Tensor:

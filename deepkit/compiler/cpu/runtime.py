@@ -14,10 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from deepkit.compiler.cpu.code import WORD, Cell, Code, Pointer
-from deepkit.compiler.cpu.index import ZERO, Index
 from deepkit.compiler.cpu.layout import Location, StageHeader
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.cpu.vector import Vector
+from deepkit.compiler.loops.index import ZERO, Index
 
 LINE = 16  # words between the fields that threads write, so that no two share a cache line
 _SPINS_PER_YIELD = 64

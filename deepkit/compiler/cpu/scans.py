@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.autodiff.scan import Loop
+from deepkit.autodiff.loops import Loop
 
 
 def run_scan(body: Any, loop: Loop, operands: Sequence[Any], outputs: Sequence[Any]) -> bool:

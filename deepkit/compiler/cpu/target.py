@@ -40,6 +40,10 @@ class Target(NamedTuple):
     def is_arm(self) -> bool:
         return self.triple.startswith(("aarch64", "arm64"))
 
+    @property
+    def converts_float16(self) -> bool:
+        return self.is_arm or "+f16c" in self.features
+
     def lanes(self, dtype: DType) -> int:
         """Return how many elements a vector holds. Narrow dtypes keep step with float32."""
         return self.vector_bytes // max(dtype.itemsize, 4)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from deepkit.core.dtypes import BOOL, DType
+from deepkit.core.dtypes import BOOL, FLOAT, DType, is_half
 
 if TYPE_CHECKING:
     from deepkit.compiler.cpu.code import Code
@@ -34,18 +34,21 @@ _INSTRUCTIONS = {
     "!=": ("fcmp une", "icmp ne", "icmp ne"),
 }
 _COLUMN = {"f": 0, "i": 1, "u": 2, "b": 2}
+_BITS = np.dtype("uint32")
 
 
 @functools.cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
-    """Return LLVM's name for a type."""
+    """Return LLVM's name for a type. Halves are only moved and converted, so they are bits."""
     bits = 1 if dtype.kind == "b" else dtype.itemsize * 8
-    element = {32: "float", 64: "double"}[bits] if dtype.kind == "f" else f"i{bits}"
+    element = {"f32": "float", "f64": "double"}.get(f"{dtype.kind}{bits}", f"i{bits}")
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
 def literal(number: Any, dtype: DType) -> str:
     """Return LLVM's spelling of a number. Floats are written as the bits of a double."""
+    if is_half(dtype):
+        return str(np.array(number, dtype).view("int16"))
     if dtype.kind == "f":
         return "0x" + struct.pack(">d", float(dtype.type(number))).hex()
     return str(int(number))
@@ -132,6 +135,10 @@ class Vector:
         old, new = self.dtype, dtype
         if new == old:
             return self
+        if is_half(old):
+            return _widened(self).astype(new)
+        if is_half(new):
+            return _rounded(self.astype(FLOAT), new)
         if new.kind == "b":
             return self.differs(0)
         if old.kind == "f" and new.kind == "f":
@@ -175,6 +182,11 @@ class Vector:
         text = f"shufflevector {self}, {self.matched(beyond)[1]}, {mask}"
         return self.code.compute(text, self.dtype, len(order))
 
+    def ramp(self, step: int, lanes: int) -> Vector:
+        """Return the constant `0, step, 2 * step, ...` in this dtype."""
+        steps = (f"{self.type} {literal(lane * step, self.dtype)}" for lane in range(lanes))
+        return Vector(self.code, f"<{', '.join(steps)}>", self.dtype, lanes)
+
     def padded(self, lanes: int, fill: float) -> Vector:
         """Widen to `lanes`, with `fill` in the new ones."""
         if self.lanes == lanes:
@@ -186,6 +198,30 @@ class Vector:
     def with_lane(self, lane: int | Vector, scalar: Vector) -> Vector:
         place = f"i32 {lane}" if isinstance(lane, int) else lane
         return self.code.compute(f"insertelement {self}, {scalar}, {place}", self.dtype, self.lanes)
+
+
+def _halves(lanes: int) -> str:
+    return "half" if lanes == 1 else f"<{lanes} x half>"
+
+
+def _widened(x: Vector) -> Vector:
+    """Return a float16 or bfloat16 as float32. A bfloat16 is the upper half of that."""
+    if x.dtype != "float16":
+        return (x._convert("zext", _BITS) << 16).view(FLOAT)
+    half = x.code.compute(f"bitcast {x} to {_halves(x.lanes)}", x.dtype, x.lanes)
+    text = f"fpext {_halves(x.lanes)} {half.name} to {type_name(FLOAT, x.lanes)}"
+    return x.code.compute(text, FLOAT, x.lanes)
+
+
+def _rounded(x: Vector, dtype: DType) -> Vector:
+    """Return the float16 or bfloat16 nearest to a float32, and on a tie the even one."""
+    if dtype != "float16":
+        bits = x.view(_BITS)
+        upper = (bits + ((bits >> 16) & 1) + 0x7FFF) >> 16
+        return x.equals(x).choose(upper, 0x7FC0)._convert("trunc", dtype)  # NaN stays NaN
+    half = x.code.compute(f"fptrunc {x} to {_halves(x.lanes)}", dtype, x.lanes)
+    text = f"bitcast {_halves(x.lanes)} {half.name} to {type_name(dtype, x.lanes)}"
+    return x.code.compute(text, dtype, x.lanes)
 
 
 def transposed(square: list[Vector]) -> list[Vector]:
@@ -200,3 +236,13 @@ def transposed(square: list[Vector]) -> list[Vector]:
             )
         gap *= 2
     return square
+
+
+def picked(vectors: list[Vector], places: list[tuple[int, int]]) -> Vector:
+    """Return a vector of the same width, given from which vector and lane each of its lanes is."""
+    lanes = len(places)
+    result = vectors[0].shuffled([lane for _, lane in places])
+    for number, vector in enumerate(vectors[1:], 1):
+        order = [lanes + lane if which == number else n for n, (which, lane) in enumerate(places)]
+        result = result.shuffled(order, vector)
+    return result

@@ -3,22 +3,45 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from deepkit.core.dtypes import DType
+import numpy as np
 
-Index = int | str  # a number, or the name of an integer
-Position = tuple[Index, ...]
+from deepkit.compiler.loops.code import LoopCode
+from deepkit.compiler.loops.index import Index, Position, flat_index
+from deepkit.core.dtypes import BOOL, FLOAT, DType, is_half
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
+
+# These round to the nearest, and on a tie to the even one. float16's exponent is 112 less than
+# float32's, and its subnormal numbers are the multiples of 2^-24, which is the spacing above 0.5.
+HELPERS = """
+__device__ inline float from_bfloat16(unsigned short h) { return __int_as_float(h * 0x10000u); }
+__device__ inline unsigned short to_bfloat16(float x) {
+  const unsigned bits = __float_as_int(x);
+  return x != x ? 0x7fc0 : (bits + (bits >> 16 & 1) + 0x7fff) >> 16;
+}
+__device__ inline float from_float16(unsigned short h) {
+  const int size = h & 0x7fff, shift = size < 0x7c00 ? 112 : 224;
+  const float x = size < 0x400 ? size * 0x1p-24f : __int_as_float((size << 13) + (shift << 23));
+  return h & 0x8000 ? -x : x;
+}
+__device__ inline unsigned short to_float16(float x) {
+  const unsigned bits = __float_as_int(x), size = bits & 0x7fffffff, sign = bits >> 16 & 0x8000;
+  if (size >= 0x47800000) return sign | (x != x ? 0x7e00 : 0x7c00);
+  if (size < 0x38800000) return sign | (__float_as_int(__int_as_float(size) + 0.5f) & 0x7ff);
+  return sign | (size - (112 << 23) + (size >> 13 & 1) + 0xfff) >> 13;
+}
+"""
 
 
 def type_name(dtype: DType) -> str:
     """Return C's name for a dtype. NVRTC has no headers, so there is no `int64_t`."""
+    if is_half(dtype):  # only moved and converted, so its bits will do
+        return "unsigned short"
     if dtype.kind in "iu":
         return f"{'signed' if dtype.kind == 'i' else 'unsigned'} {_INTEGERS[dtype.itemsize]}"
     return "bool" if dtype.kind == "b" else {4: "float", 8: "double"}[dtype.itemsize]
@@ -26,6 +49,8 @@ def type_name(dtype: DType) -> str:
 
 def literal(number: Any, dtype: DType) -> str:
     """Spell a number so that float32 arithmetic never turns into double."""
+    if is_half(dtype):
+        return f"(({type_name(dtype)}){np.array(number, dtype).view('uint16')})"
     if dtype.kind != "f":
         return f"(({type_name(dtype)}){int(number) % 2**64}ull)"
     number = dtype.type(number)
@@ -35,15 +60,75 @@ def literal(number: Any, dtype: DType) -> str:
     return f"__{'int_as_float' if dtype.itemsize == 4 else 'longlong_as_double'}({bits:#x})"
 
 
-class Code:
-    """A function's body, written from top to bottom. `word` is the type of its indices."""
+def _operator(symbol: str, dtype: DType | None = None) -> Any:
+    def method(self: Scalar, other: Scalar | float) -> Scalar:
+        other = other if isinstance(other, Scalar) else self.code.constant(other, self.dtype)
+        return self.code.let(dtype or self.dtype, f"{self} {symbol} {other}")
 
-    def __init__(self, word: str) -> None:
-        self.word = word
+    return method
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """A named constant or a literal. It has what the walk asks of a vector, for one lane."""
+
+    code: Code
+    name: str
+    dtype: DType
+    lanes = 1
+
+    __add__, __mul__, __truediv__, __mod__, __and__, __or__ = map(_operator, "+*/%&|")
+    __lt__, __gt__, __ge__, differs = (_operator(each, BOOL) for each in ("<", ">", ">=", "!="))
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __invert__(self) -> Scalar:
+        return self.code.let(BOOL, f"!{self}")
+
+    def choose(self, yes: Scalar, no: Scalar) -> Scalar:
+        return self.code.let(yes.dtype, f"{self} ? {yes} : {no}")
+
+    def fma(self, factor: Scalar, addend: Scalar) -> Scalar:
+        return self.code.let(self.dtype, f"{self} * {factor} + {addend}")
+
+    def astype(self, dtype: DType) -> Scalar:
+        if dtype == self.dtype:
+            return self
+        if is_half(self.dtype):
+            return self.code.let(FLOAT, f"from_{self.dtype.name}({self})").astype(dtype)
+        if is_half(dtype):
+            return self.code.let(dtype, f"to_{dtype.name}({self.astype(FLOAT)})")
+        by_int = self.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4
+        return self.code.let(dtype, f"({type_name(dtype)}){'(int)' * by_int}{self}")
+
+    view = astype  # only ever between integers of one size
+
+    def spread(self, *lanes: object) -> Scalar:
+        return self
+
+    any = padded = spread
+
+
+class Cell:
+    """A variable that loops and branches can change."""
+
+    def __init__(self, first: Scalar) -> None:
+        self.variable = first.code.declare(first.dtype, first.name, is_constant=False)
+
+    def get(self) -> Scalar:
+        return self.variable.code.declare(self.variable.dtype, self.variable.name)
+
+    def set(self, value: Scalar) -> None:
+        value.code.write(f"{self.variable} = {value};")
+
+
+class Code(LoopCode):
+    """A function's body."""
+
+    def __init__(self, word: DType) -> None:
+        super().__init__(word)
         self.lines: list[str] = []
-        self._numbers = itertools.count()
-        # What has been computed in this block or in those around it, and so can be used again.
-        self.known: ChainMap[Any, Any] = ChainMap()
 
     @property
     def depth(self) -> int:
@@ -53,71 +138,48 @@ class Code:
     def write(self, text: str) -> None:
         self.lines.append("  " * (self.depth + 1) + text)
 
-    def cell(self, type_text: str, first: str) -> str:
-        """Declare a variable that loops and branches can change."""
+    def declare(self, dtype: DType, expression: str, is_constant: bool = True) -> Scalar:
         name = f"v{next(self._numbers)}"
-        self.write(f"{type_text} {name} = {first};")
-        return name
+        self.write(f"{'const ' * is_constant}{type_name(dtype)} {name} = {expression};")
+        return Scalar(self, name, dtype)
 
-    def let(self, type_text: str, expression: str) -> str:
+    def let(self, dtype: DType, expression: str) -> Scalar:
         """Name an expression, unless it has a name already."""
-        if (type_text, expression) not in self.known:
-            self.known[type_text, expression] = self.cell(f"const {type_text}", expression)
-        return self.known[type_text, expression]
+        if (dtype, expression) not in self.known:
+            self.known[dtype, expression] = self.declare(dtype, expression)
+        return self.known[dtype, expression]
+
+    def constant(self, number: float, dtype: DType | None = None, lanes: int = 1) -> Scalar:
+        dtype = self.word_dtype if dtype is None else dtype
+        return Scalar(self, literal(number, dtype), dtype)
+
+    def register(self, name: str) -> Scalar:
+        return Scalar(self, name, self.word_dtype)
+
+    def clamped(self, wide: Scalar, high: int) -> Scalar:
+        return self.let(self.word_dtype, f"(unsigned long long){wide} < {high} ? {wide} : {high}")
+
+    def cell(self, first: Scalar) -> Cell:
+        return Cell(first)
+
+    def offset(self, position: Position, shape: Sequence[int]) -> Scalar:
+        """Return where an element lies in row-major order."""
+        return self.word(self.rejoined(flat_index(position, shape)))
 
     @contextlib.contextmanager
     def block(self, head: str) -> Iterator[None]:
         self.write(f"{head} {{")
-        self.known = self.known.new_child()
-        yield
-        self.known = self.known.parents
+        with self.scope():
+            yield
         self.write("}")
 
-    def when(self, conditions: Sequence[str]) -> contextlib.AbstractContextManager[None]:
-        return self.block(f"if ({' && '.join(conditions) or 'true'})")
+    def when(self, *conditions: object) -> contextlib.AbstractContextManager[None]:
+        words = [str(each).lower() if isinstance(each, bool) else str(each) for each in conditions]
+        return self.block(f"if ({' && '.join(words) or 'true'})")
 
     @contextlib.contextmanager
-    def loop(self, count: int, start: Index = 0, step: int = 1) -> Iterator[str]:
-        name = f"i{next(self._numbers)}"
-        with self.block(f"for ({self.word} {name} = {start}; {name} < {count}; {name} += {step})"):
-            yield name
-
-    def affine(self, *terms: tuple[Index, int], plus: int = 0) -> Index:
-        """Return the sum of `index * factor`, and `plus`."""
-        plus += sum(index * factor for index, factor in terms if isinstance(index, int))
-        named = [(index, factor) for index, factor in terms if isinstance(index, str) and factor]
-        if not named:
-            return plus
-        if len(named) == 1 and named[0][1] == 1 and not plus:
-            return named[0][0]
-        parts = [index if factor == 1 else f"{index} * {factor}" for index, factor in named]
-        return self.let(self.word, " + ".join(parts + [str(plus)] * bool(plus)))
-
-    def divide(self, index: Index, divisor: int) -> tuple[Index, Index]:
-        """Return the quotient and remainder of an index that isn't negative."""
-        if isinstance(index, int):
-            return divmod(index, divisor)
-        if divisor == 1:
-            return index, 0
-        quotient = self.let(self.word, f"(unsigned {self.word}){index} / {divisor}")
-        return quotient, self.affine((index, 1), (quotient, -divisor))
-
-    def unravel(self, flat: Index, shape: Sequence[int]) -> Position:
-        """Return the position of the element that stands at `flat` in row-major order."""
-        position, rest = list[Index](), flat
-        for axis in reversed(range(len(shape))):
-            if shape[axis] > 1 and math.prod(shape[:axis]) == 1:
-                position.insert(0, rest)
-            else:
-                rest, remainder = self.divide(rest, shape[axis])
-                position.insert(0, remainder)
-        self.known[tuple(position), tuple(shape)] = flat
-        return tuple(position)
-
-    def ravel(self, position: Position, shape: Sequence[int]) -> Index:
-        if (position, tuple(shape)) in self.known:
-            return self.known[position, tuple(shape)]
-        return self.affine(*((i, math.prod(shape[axis + 1 :])) for axis, i in enumerate(position)))
-
-    def within(self, index: Index, size: int) -> str:
-        return f"(unsigned {self.word})({index}) < {size}"
+    def loop(self, start: Index | int, stop: int, step: int = 1) -> Iterator[Index]:
+        name, first = f"i{next(self._numbers)}", self.word(start)
+        head = f"{type_name(self.word_dtype)} {name} = {first}; {name} < {stop}; {name} += {step}"
+        with self.block(f"for ({head})"):
+            yield self.index(self.register(name), 0, stop - 1)

@@ -11,7 +11,7 @@ from typing import Any
 from deepkit.compiler.cuda.libraries import LibraryError, library, one_and_zero
 from deepkit.core.graph import Node
 from deepkit.core.tensor import Shape
-from deepkit.ops.windows import Slide, Window
+from deepkit.ops.neural.windows import Slide, Window
 
 CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE = 0, 1
 CUDNN_TENSOR_NHWC = 1

@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from deepkit.compiler.cuda import faults, pointwise
-from deepkit.compiler.cuda.code import Code, type_name
-from deepkit.compiler.cuda.elements import COMBINE, Elements
+from deepkit.compiler.cuda.code import HELPERS, Code, type_name
+from deepkit.compiler.cuda.elements import Elements
 from deepkit.compiler.fusion import SCATTER, Group
+from deepkit.compiler.loops.elements import COMBINE
 from deepkit.core.graph import Value
 
 THREADS = 256  # in a block
-PRELUDE = pointwise.HELPERS + faults.HELPERS
+PRELUDE = HELPERS + pointwise.HELPERS + faults.HELPERS
 
 _WARP = 32
 _BUSY_GPU = 2**17  # about how many threads a large GPU runs at once
@@ -68,7 +71,7 @@ class Kernel:
 
     def _write(self, group: Group, guarded: bool) -> list[str]:
         largest = max(x.size for node in group.nodes for x in (*node.inputs, node.output))
-        code = Code("int" if largest < 2**30 else "long long")
+        code = Code(np.dtype("int32" if largest < 2**30 else "int64"))
         team, gap = _team_for(group)
         shape = group.nodes[0].inputs[0].shape if is_scatter(group) else group.shape
         size, per_block = math.prod(shape), THREADS // team
@@ -77,23 +80,25 @@ class Kernel:
             code.write(f"if (*{self._pointer(faults.FAULT)}) return;")
         place = f"threadIdx.x / {team}" if gap == 1 else f"threadIdx.x % {gap}"
         code.write(f"const int member = threadIdx.x / {gap} % {team};")
-        wanted = code.let(code.word, f"({code.word})block * {per_block} + {place}")
+        wanted = code.let(
+            code.word_dtype, f"({type_name(code.word_dtype)})block * {per_block} + {place}"
+        )
         if team == 1:
             code.write(f"if ({wanted} >= {size}) return;")
         # Threads beyond the end still have to meet the others at the barriers.
         flat = (
             wanted
             if team == 1
-            else code.let(code.word, f"{wanted} < {size} ? {wanted} : {size - 1}")
+            else code.let(code.word_dtype, f"{wanted} < {size} ? {wanted} : {size - 1}")
         )
         elements, position = (
             Elements(group, code, self._pointer, team, gap),
-            code.unravel(flat, shape),
+            code.unravel(code.index(flat, 0, size - 1), shape),
         )
         if is_scatter(group):
             (rows, indices), result = group.nodes[0].inputs, group.outputs[0]
             row = elements.row(indices, position[: indices.ndim], result.shape[0])
-            target = code.ravel((row, *position[indices.ndim :]), result.shape)
+            target = code.offset((row, *position[indices.ndim :]), result.shape)
             code.write(
                 f"atomicAdd({self._pointer(result)} + {target}, {elements.at(rows, position)});"
             )
@@ -101,7 +106,7 @@ class Kernel:
         # All outputs are computed before any is stored, since one may replace an input.
         order = [node.output for node in group.nodes if node.output in group.outputs]
         results = {value: elements.at(value, position) for value in order}
-        with code.when(["member == 0", f"{wanted} < {size}"] * (team > 1)):
+        with code.when(*["member == 0", f"{wanted} < {size}"] * (team > 1)):
             for value, name in results.items():
                 code.write(f"{self._pointer(value)}[{flat}] = {name};")
         return code.lines

@@ -4,32 +4,29 @@ from __future__ import annotations
 
 import functools
 import math
+from types import ModuleType
 from typing import Any
-
-import numpy as np
 
 from deepkit import ops
 from deepkit.compiler.cuda import pointwise
 from deepkit.compiler.cuda.elements import Elements
+from deepkit.compiler.fusion import may_be_kernel, suits_kernels
 from deepkit.compiler.passes import Rewrite, operand_of, sum_samples_first
-from deepkit.core.dtypes import STRING
+from deepkit.core.aliases import Array
+from deepkit.core.dtypes import is_float
 from deepkit.core.graph import Node
 from deepkit.core.primitive import Primitive
 from deepkit.core.tensor import Shape, Tensor
-from deepkit.ops import windows
-from deepkit.ops.windows import Slide, Window, counts, lengths, taps
+from deepkit.ops.neural import windows
+from deepkit.ops.neural.windows import Slide, Window, counts, lengths, taps
 
 _MAX_OPERANDS = 32  # of one op, which is a branch for each in a concatenation
 _LONG_SUM = 4096  # more than one block of threads should add up
 
 
-def _is_plain(x: Any) -> bool:
-    return x.size > 0 and x.dtype not in (np.float16, STRING)
-
-
 def is_fusible(node: Node) -> bool:
     """Say whether an op can be a part of a generated kernel."""
-    if len(node.inputs) > _MAX_OPERANDS or not all(map(_is_plain, node.inputs + node.outputs)):
+    if len(node.inputs) > _MAX_OPERANDS or not may_be_kernel(node):
         return False
     if hasattr(Elements, f"rule_{node.name}"):
         return True
@@ -37,11 +34,10 @@ def is_fusible(node: Node) -> bool:
 
 
 def has_scatter_kernel(node: Node) -> bool:
-    is_plain = all(map(_is_plain, node.inputs + node.outputs))
-    return node.name == "scatter_add" and is_plain and node.output.dtype.kind == "f"
+    return node.name == "scatter_add" and may_be_kernel(node) and is_float(node.output.dtype)
 
 
-def _by_library(xp: Any, *operands: Any, **params: Any) -> Any:
+def _by_library(xp: ModuleType, *operands: Any, **params: Any) -> Array:
     raise AssertionError("This op stands for a call of cuBLAS or cuDNN.")
 
 
@@ -64,7 +60,7 @@ def _unflipped(x: Tensor) -> tuple[Tensor, bool]:
 
 def _as_gemm(primitive: Primitive, a: Tensor, b: Tensor) -> Tensor | None:
     ((shape, dtype),) = primitive.infer([a, b], {})
-    if dtype.kind != "f" or not (_is_plain(a) and _is_plain(b)):
+    if not is_float(dtype) or not (suits_kernels(a) and suits_kernels(b)):
         return None
     stacks, flipped = zip(*map(_unflipped, (a, b)), strict=True)
     a, b = (
@@ -103,7 +99,7 @@ def _is_even(slide: Slide) -> bool:
 
 
 def _through_cudnn(primitive: Primitive, a: Tensor, b: Tensor, window: Window, groups: int) -> Any:
-    if not (_is_plain(a) and _is_plain(b)) or len(window) > 3:
+    if not (suits_kernels(a) and suits_kernels(b)) or len(window) > 3:
         return _through_patches(primitive, a, b, window, groups)
     even = tuple(s if _is_even(s) else s._replace(length=s.reach, before=0) for s in window)
     shifts = [old.before - new.before for old, new in zip(window, even, strict=True)]
@@ -122,7 +118,7 @@ def _through_patches(
     primitive: Primitive, a: Tensor, b: Tensor, window: Window, groups: int
 ) -> Any:
     """Convolve by laying each window out as a row (im2col), and multiplying matrices."""
-    if not (_is_plain(a) and _is_plain(b)):
+    if not (suits_kernels(a) and suits_kernels(b)):
         return None
     size, ((shape, _),) = (
         math.prod(taps(window)),

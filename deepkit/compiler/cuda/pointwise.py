@@ -16,12 +16,13 @@ template <class T> __device__ inline T floor_divide(T a, T b) {{
 }}
 """
 
+COMPARISONS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="}
+COMPARISONS |= {"greater": ">", "greater_equal": ">="}
 _OPERATORS = {
     "fiu": {"add": "+", "subtract": "-", "multiply": "*"},
     "f": {"divide": "/"},
     "iub": {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
-    "fiub": {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="}
-    | {"greater": ">", "greater_equal": ">="},
+    "fiub": COMPARISONS,
 }
 
 # Primitives that C's mathematics has, under the same name or another. `{f}` marks float32's.

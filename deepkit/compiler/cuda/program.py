@@ -17,6 +17,7 @@ from deepkit.compiler.cuda.libraries import LibraryError
 from deepkit.compiler.cuda.streams import Inlet, Stretch
 from deepkit.compiler.fusion import Group
 from deepkit.core import gpus
+from deepkit.core.aliases import Array
 from deepkit.core.devices import compute, device_of, moved, selected, to_host
 from deepkit.core.dtypes import STRING
 from deepkit.core.errors import warn
@@ -73,7 +74,7 @@ class GpuProgram:
             variable._home = wrap(self._xp.empty(variable.shape, variable.dtype))
         return variable._home
 
-    def run(self, arguments: Sequence[Any]) -> list[Tensor]:
+    def run(self, arguments: Sequence[Array]) -> list[Tensor]:
         with _lock, selected(self._gpu):
             try:
                 return self._run(arguments)
@@ -81,7 +82,7 @@ class GpuProgram:
                 self._do_without_cudnn(error, self.launches.options._replace(has_cudnn=False))
                 return self._run(arguments)
 
-    def _run(self, arguments: Sequence[Any]) -> list[Tensor]:
+    def _run(self, arguments: Sequence[Array]) -> list[Tensor]:
         plan, stream = self.launches.plan, self._xp.cuda.get_current_stream()
         for value, array in zip(plan.arguments, arguments, strict=True):
             if value in self._inlets:

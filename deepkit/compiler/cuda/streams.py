@@ -14,6 +14,7 @@ import numpy as np
 
 from deepkit.compiler.cuda.launches import Launch, Places
 from deepkit.core import gpus
+from deepkit.core.aliases import Array
 from deepkit.core.errors import warn
 from deepkit.core.graph import Value
 
@@ -104,7 +105,7 @@ class Inlet:
             stages.append((pinned, view, cuda.Event(disable_timing=True)))
         return itertools.cycle(stages)
 
-    def fill(self, array: Any, stream: Any) -> None:
+    def fill(self, array: Array, stream: Any) -> None:
         if not self.array.size:
             return
         if not isinstance(array, self._xp.ndarray):

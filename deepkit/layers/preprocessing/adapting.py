@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
+from deepkit.core.aliases import Nest
 from deepkit.core.devices import is_device_array, to_host
+from deepkit.core.tensor import TensorLike
+from deepkit.ops.ragged import RaggedTensor
 
 
-def is_one_array(data: Any) -> bool:
+def is_one_array(data: Nest) -> bool:
     """Say whether `data` holds all samples at once, rather than yielding batches."""
     if isinstance(data, (list, tuple)) and data:
         first = data[0][0] if isinstance(data[0], tuple) and data[0] else data[0]
@@ -20,7 +23,7 @@ def is_one_array(data: Any) -> bool:
     return hasattr(data, "shape") or isinstance(data, (list, tuple, range, str, bytes, set))
 
 
-def batches_of(data: Any, steps: int | None = None, rows: int | None = None) -> Iterator[Any]:
+def batches_of(data: Nest, steps: int | None = None, rows: int | None = None) -> Iterator[Any]:
     """Yield the first `steps` batches of inputs, without targets. An array is cut into `rows`."""
     batches: Iterable[Any]
     if is_one_array(data):
@@ -42,17 +45,20 @@ def batches_of(data: Any, steps: int | None = None, rows: int | None = None) -> 
         raise ValueError("`adapt` got no data. A generator can be gone through only once.")
 
 
-def _has_targets(batch: Any) -> bool:
+def _has_targets(batch: Nest) -> bool:
     """A tuple is `(x, y)`, and so is a list of arrays, as PyTorch's loaders yield them."""
     return isinstance(batch, tuple) or (isinstance(batch, list) and not is_one_array(batch))
 
 
-def _as_array(data: Any) -> np.ndarray:
+def _as_array(data: TensorLike) -> np.ndarray:
     if isinstance(data, dict):
         raise TypeError(
             f"`adapt` takes one input, but the batches hold {list(data)}. Pick one, as in "
             "`dataset.map(lambda x, y: x[name])`."
         )
+    if isinstance(data, RaggedTensor):
+        rows = data.merge_dims(1, data.ragged_rank)
+        return np.fromiter(map(np.asarray, rows), object, len(rows))
     if is_device_array(data):
         return to_host(data)
     if isinstance(data, (list, tuple, set, str, bytes)):  # as objects, since text isn't of one size

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from deepkit import ops
-from deepkit.core.arguments import integer
-from deepkit.core.dtypes import STRING, as_dtype
+from deepkit.configs.arguments import integer
+from deepkit.core.dtypes import STRING, DTypeLike, as_dtype, is_float
 from deepkit.core.errors import one_of, refuse_unbuilt
-from deepkit.core.tensor import Tensor
+from deepkit.core.tensor import Tensor, TensorLike, masked
 from deepkit.layers.layer import Layer
-from deepkit.layers.preprocessing.host import as_salt, hasher, look_up
-from deepkit.ops.indexing import check_range, scatter_add
+from deepkit.layers.preprocessing.host import as_exact_ids, as_salt, hasher, look_up
+from deepkit.ops.arrays.indexing import check_range, scatter_add
+from deepkit.ops.ragged import mask_of_tokens
 
 ROW_MODES = ("one_hot", "multi_hot", "count")
 _OLD_NAMES = {"binary": "multi_hot", "tf-idf": "tf_idf"}
@@ -26,7 +27,9 @@ def checked_mode(output_mode: str, options: tuple[str, ...], sparse: bool) -> st
     return one_of("output_mode", _OLD_NAMES.get(output_mode, output_mode), options)
 
 
-def encode(ids: Tensor, mode: str, depth: int, dtype: Any, weights: Tensor | None = None) -> Tensor:
+def encode(
+    ids: Tensor, mode: str, depth: int, dtype: DTypeLike, weights: Tensor | None = None
+) -> Tensor:
     """Spread ids below `depth` into rows of that size. A negative id counts for nothing.
 
     "one_hot" gives each id a row, in place of a last axis of size 1 if there is one. "count" adds
@@ -45,6 +48,12 @@ def encode(ids: Tensor, mode: str, depth: int, dtype: Any, weights: Tensor | Non
     return (ops.minimum(counts, 1) if mode == "multi_hot" else counts).reshape(*outer, depth)
 
 
+def without_padding(ids: Tensor, inputs: Tensor) -> Tensor:
+    """Return -1, which counts for nothing, where `inputs` only pad a ragged row."""
+    mask = mask_of_tokens(inputs)
+    return ids if mask is None else ops.where(mask, ids, -1)
+
+
 class CategoryEncoding(Layer):
     """Turns ids below `num_tokens` into rows of that size: "one_hot", "multi_hot" or "count".
 
@@ -54,6 +63,8 @@ class CategoryEncoding(Layer):
     Tensor([[1., 0., 2., 0.]])
     """
 
+    __full_precision__ = True
+
     def __init__(
         self,
         num_tokens: Any = None,
@@ -61,11 +72,11 @@ class CategoryEncoding(Layer):
         sparse: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**{"autocast": False, **kwargs})
         self.num_tokens = integer("num_tokens", num_tokens)
         self.output_mode, self.sparse = checked_mode(output_mode, ROW_MODES, sparse), sparse
 
-    def call(self, inputs: Tensor, count_weights: Any = None) -> Tensor:
+    def call(self, inputs: Tensor, count_weights: TensorLike = None) -> Tensor:
         if inputs.dtype == STRING:
             raise TypeError("Expected ids, but got text. Use `StringLookup(output_mode=...)`.")
         if count_weights is not None:
@@ -76,8 +87,9 @@ class CategoryEncoding(Layer):
             f"With `num_tokens={self.num_tokens}`, CategoryEncoding takes ids from 0 to "
             f"{self.num_tokens - 1}, but these occur: {{}}. IntegerLookup takes any integers."
         )
-        ids = ops.stop_gradient(inputs if inputs.dtype.kind == "f" else inputs.astype("int64"))
-        ids = check_range(ids, low=0, high=self.num_tokens, message=message).astype("int32")
+        ids = ops.stop_gradient(inputs if is_float(inputs.dtype) else inputs.astype("int64"))
+        ids = check_range(ids, low=0, high=self.num_tokens, message=message)
+        ids = without_padding(as_exact_ids(ids, self.num_tokens).astype("int32"), inputs)
         return encode(ids, self.output_mode, self.num_tokens, self.dtype, count_weights)
 
 
@@ -91,7 +103,8 @@ class Hashing(Layer):
     [1, 0, 1, 1, 2]
     """
 
-    _not_in_config = frozenset({"autocast"})
+    __not_in_config__ = frozenset({"autocast"})
+    __maps_each_token__ = property(lambda self: self.output_mode == "int")
 
     def __init__(
         self,
@@ -114,8 +127,8 @@ class Hashing(Layer):
         dtype = as_dtype(self.dtype if self.output_mode == "int" else "int64")
         bins = look_up(inputs, function=self._bins, arguments=(), shape=inputs.shape, dtype=dtype)
         if self.output_mode == "int":
-            return bins
-        return encode(bins, self.output_mode, self.num_bins, self.dtype)
+            return masked(bins, mask_of_tokens(inputs))
+        return encode(without_padding(bins, inputs), self.output_mode, self.num_bins, self.dtype)
 
     def _bins(self, array: np.ndarray) -> list[int]:
         tokens = (array if array.dtype == STRING else array.astype("int64")).ravel().tolist()

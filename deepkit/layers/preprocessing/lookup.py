@@ -10,13 +10,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from deepkit.core.arguments import integer
+from deepkit.configs.arguments import integer
+from deepkit.configs.registry import Config
+from deepkit.core.aliases import Nest
+from deepkit.core.budget import afford
 from deepkit.core.dtypes import FLOAT, STRING, DType, as_dtype
 from deepkit.core.errors import one_of
-from deepkit.core.tensor import Tensor
+from deepkit.core.tensor import Tensor, TensorLike, masked
+from deepkit.files import FilePath
 from deepkit.layers.layer import Layer
 from deepkit.layers.preprocessing.adapting import batches_of, is_one_array
-from deepkit.layers.preprocessing.categories import ROW_MODES, checked_mode, encode
+from deepkit.layers.preprocessing.categories import ROW_MODES, checked_mode, encode, without_padding
 from deepkit.layers.preprocessing.host import as_salt, as_texts, hasher, look_up
 from deepkit.layers.preprocessing.vocabulary import (
     Vocabulary,
@@ -24,6 +28,7 @@ from deepkit.layers.preprocessing.vocabulary import (
     read_lines,
     read_saved,
 )
+from deepkit.ops.ragged import mask_of_tokens
 
 ID = np.dtype("int64")
 _FILE = "vocabulary.txt"
@@ -33,7 +38,9 @@ class _Lookup(Layer):
     """The ids are: the mask token's (in mode "int" only), the unknown tokens', the vocabulary's."""
 
     _token_dtype: ClassVar[DType]
-    _not_in_config = frozenset({"vocabulary", "idf_weights", "vocabulary_size", "autocast"})
+    __not_in_config__ = frozenset({"vocabulary", "idf_weights", "vocabulary_size", "autocast"})
+    __maps_each_token__ = property(lambda self: self.output_mode == "int")
+    _is_given = False  # whether the constructor got a vocabulary, as a list or as a file
     encoding = "utf-8"
 
     def __init__(
@@ -44,7 +51,7 @@ class _Lookup(Layer):
         oov_token: Any,
         vocabulary: Any,
         *,
-        idf_weights: Any = None,
+        idf_weights: TensorLike = None,
         invert: bool = False,
         output_mode: str = "int",
         pad_to_max_tokens: bool = False,
@@ -61,6 +68,7 @@ class _Lookup(Layer):
         )
         self.output_mode = checked_mode(output_mode, ("int", *ROW_MODES, "tf_idf"), sparse)
         self._masks = int(mask_token is not None and self.output_mode == "int")
+        afford(self.num_oov_indices, "The list of unknown tokens", 64)
         self._specials = [self.mask_token] * self._masks + [self.oov_token] * self.num_oov_indices
         least = max(len(self._specials), 2)
         self.max_tokens = None if max_tokens is None else integer("max_tokens", max_tokens, least)
@@ -74,6 +82,7 @@ class _Lookup(Layer):
         self._idf: np.ndarray | None = None
         self._given: dict[str, Any] = {}  # a vocabulary that the constructor got, for the config
         self._saved_size = vocabulary_size  # a model is loaded before its vocabulary is
+        self._is_given = vocabulary is not None
         if vocabulary is None and idf_weights is not None:
             raise ValueError("`idf_weights` needs the `vocabulary` that they belong to.")
         if isinstance(vocabulary, (str, os.PathLike)):
@@ -90,7 +99,7 @@ class _Lookup(Layer):
 
     # The vocabulary
 
-    def adapt(self, data: Any, steps: int | None = None, *, batch_size: int | None = None) -> None:
+    def adapt(self, data: Nest, steps: int | None = None, *, batch_size: int | None = None) -> None:
         """Learn the vocabulary from an array, a list, a column, or the first `steps` batches."""
 
         def samples() -> Iterator[list[Any]]:
@@ -117,7 +126,7 @@ class _Lookup(Layer):
         rarity = [np.log(1 + total / (1 + holders[token])) for token in tokens] if total else None
         self.set_vocabulary(tokens, rarity)
 
-    def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
+    def set_vocabulary(self, vocabulary: Any, idf_weights: TensorLike = None) -> None:
         """Use these tokens, or those of a text file with one to a line. "tf_idf" needs weights."""
         if (idf_weights is None) == (self.output_mode == "tf_idf"):
             raise ValueError("`idf_weights` and `output_mode='tf_idf'` go together.")
@@ -135,6 +144,7 @@ class _Lookup(Layer):
                     f"has shape {weights.shape}."
                 )
             spare = (self.max_tokens or 0) - len(new.tokens) if self.pad_to_max_tokens else 0
+            afford(spare, "The padded vocabulary")
             self._idf = np.pad(weights, (missing, spare), constant_values=(weights.mean(), 0))
         self._vocabulary, self._given = new, {}
 
@@ -177,8 +187,9 @@ class _Lookup(Layer):
         function, dtype = (self._tokens, self._token_dtype) if self.invert else (self._ids, ID)
         found = look_up(inputs, function=function, arguments=(), shape=inputs.shape, dtype=dtype)
         if self.output_mode == "int":
-            return found
-        return self._weighted(encode(found, self.output_mode, self._depth(), FLOAT))
+            return masked(found, mask_of_tokens(inputs))
+        ids = without_padding(found, inputs)
+        return self._weighted(encode(ids, self.output_mode, self._depth(), FLOAT))
 
     def _ids(self, array: np.ndarray) -> list[int]:
         return self._ids_of(self._as_tokens(array.ravel().tolist()))
@@ -219,7 +230,7 @@ class _Lookup(Layer):
 
     # Saving: a given vocabulary goes into the config, and a learnt one into a text file.
 
-    def _for_config(self) -> dict[str, Any]:
+    def _for_config(self) -> Config:
         tokens = self.get_vocabulary()
         is_padded = self._idf is not None and len(self._idf) > len(tokens)  # Keras can't load those
         if self._given or self._vocabulary is None or (fits_on_lines(tokens) and not is_padded):
@@ -227,12 +238,12 @@ class _Lookup(Layer):
         weights = None if self._idf is None else self._idf[: len(tokens)].tolist()
         return {"vocabulary": tokens, "idf_weights": weights}
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         size = self.vocabulary_size() if self._vocabulary else self._saved_size
         return super().get_config() | self._for_config() | {"vocabulary_size": size}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         return cls(**without_paths(config))
 
     def save_own_variables(self, store: Any) -> None:
@@ -245,13 +256,13 @@ class _Lookup(Layer):
         if self.output_mode == "tf_idf" and "idf_weights" in store.keys():  # noqa: SIM118
             self._idf = np.array(store["idf_weights"], FLOAT)
 
-    def save_assets(self, dir_path: Any) -> None:
+    def save_assets(self, dir_path: FilePath) -> None:
         """Write the vocabulary into this folder, unless the config holds it."""
         if self._for_config()["vocabulary"] is None:
             lines = "\n".join(map(str, self.get_vocabulary()))
             Path(dir_path, _FILE).write_bytes(lines.encode())
 
-    def load_assets(self, dir_path: Any) -> None:
+    def load_assets(self, dir_path: FilePath) -> None:
         """Read what `save_assets` wrote."""
         if self._given:
             return
@@ -262,7 +273,7 @@ class _Lookup(Layer):
             self.set_vocabulary(lines, None if self._idf is None else self._idf[: len(lines)])
 
 
-def without_paths(config: dict[str, Any]) -> dict[str, Any]:
+def without_paths(config: Config) -> Config:
     """Keep a model from elsewhere from reading one of the user's files as its vocabulary."""
     if isinstance(config.get("vocabulary"), str):
         raise ValueError(
@@ -313,6 +324,7 @@ class IntegerLookup(_Lookup):
     """As `StringLookup`, for integers that are names rather than amounts, such as postcodes.
 
     Unknown ones are shared out by their remainder, or with `oov_method="farmhash"` by their hash.
+    `encoding` is that of a vocabulary file.
 
     >>> lookup = layers.IntegerLookup(output_mode="one_hot")
     >>> lookup.adapt([75, 75, 13])
@@ -322,6 +334,7 @@ class IntegerLookup(_Lookup):
 
     _token_dtype = ID
     input_dtype = "int64"
+    __not_in_config__ = _Lookup.__not_in_config__ | {"encoding"}  # Keras' layer would refuse it
 
     def __init__(
         self,
@@ -333,8 +346,10 @@ class IntegerLookup(_Lookup):
         vocabulary_dtype: str = "int64",
         *,
         oov_method: str = "floormod",
+        encoding: str = "utf-8",
         **kwargs: Any,
     ) -> None:
+        vars(self)["encoding"] = encoding  # reading the vocabulary needs it
         super().__init__(max_tokens, num_oov_indices, mask_token, oov_token, vocabulary, **kwargs)
         self.vocabulary_dtype = one_of("vocabulary_dtype", vocabulary_dtype, ("int64",))
         self.oov_method = one_of("oov_method", oov_method, ("floormod", "farmhash"))

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from deepkit import ops
-from deepkit.core.arguments import axes_of, integer, number
-from deepkit.core.config import as_plain
-from deepkit.core.dtypes import EPSILON
-from deepkit.core.tensor import Shape, Tensor
-from deepkit.layers.layer import Layer
+from deepkit.configs.arguments import Axes, axes_of, integer, number
+from deepkit.configs.configurable import as_plain
+from deepkit.configs.registry import Config
+from deepkit.core.aliases import Array, Nest
+from deepkit.core.errors import warn
+from deepkit.core.tensor import Shape, Tensor, TensorLike
+from deepkit.core.watched import defaults
+from deepkit.layers.layer import Layer, overridable
 from deepkit.layers.preprocessing.adapting import as_numbers, batches_of, is_one_array
 from deepkit.layers.preprocessing.categories import ROW_MODES, checked_mode, encode
+from deepkit.layers.preprocessing.host import look_up
 
+_BIN = np.dtype("int32")
 _ROWS = 1024  # of an array, that `adapt` holds in double precision at a time
 
 
@@ -32,14 +37,17 @@ class Normalization(Layer):
     Tensor([[ 1., -2.]])
     """
 
+    __full_precision__ = True
     supports_masking = True
-    _not_in_config = frozenset({"mean", "variance"})  # `get_config` adds them, as they were given
+    __not_in_config__ = frozenset(
+        {"mean", "variance"}
+    )  # `get_config` adds them, as they were given
 
     def __init__(
         self,
-        axis: Any = -1,
-        mean: Any = None,
-        variance: Any = None,
+        axis: Axes = -1,
+        mean: TensorLike = None,
+        variance: TensorLike = None,
         invert: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -57,6 +65,7 @@ class Normalization(Layer):
                     f"`mean` and `variance` must have one shape, with no more axes than "
                     f"`axis={axis}` names, but have {np.shape(mean)} and {np.shape(variance)}."
                 )
+            self._warn_of_constants(np.asarray(variance))
 
     def build(self, input_shape: Shape) -> None:
         self._rank = len(input_shape)
@@ -76,10 +85,10 @@ class Normalization(Layer):
         inputs = ops.cast(inputs, self.dtype)
         self._check(inputs.shape)
         mean, variance = self._statistics(inputs.ndim)
-        deviation = ops.maximum(ops.sqrt(variance), EPSILON)
+        deviation = ops.maximum(ops.sqrt(variance), defaults.epsilon)
         return mean + inputs * deviation if self.invert else (inputs - mean) / deviation
 
-    def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
+    def adapt(self, data: Nest, batch_size: int | None = None, steps: int | None = None) -> None:
         """Measure the mean and variance of an array, a table, or the first `steps` batches."""
         if self.input_mean is not None:
             raise ValueError("This layer was given its `mean` and `variance`, so it can't adapt.")
@@ -101,13 +110,23 @@ class Normalization(Layer):
             mean = mean + share * shift
         self.adapt_mean.assign(mean)
         self.adapt_variance.assign(variance)
+        self._warn_of_constants(variance)
+
+    def _warn_of_constants(self, variance: np.ndarray) -> None:
+        constant = np.argwhere(np.sqrt(np.atleast_1d(variance)) < defaults.epsilon)
+        if len(constant) and not self.invert:
+            warn(
+                f"{len(constant)} of the {variance.size} features of {self.name!r} never vary, the "
+                f"first at {constant[0].tolist()}. Any other value there will be multiplied by "
+                f"{1 / defaults.epsilon:,.0f}. Drop those features. For pixels, use `axis=None`."
+            )
 
     def _with_batch_axis(self, x: np.ndarray, is_array: bool) -> np.ndarray:
-        if x.ndim != 1 or not self.axis or 0 in self.axis:
+        if x.ndim > 1 or not self.axis or 0 in self.axis:
             return x
         if self.built and self._sizes == (1,):
-            return x[:, None]
-        if is_array:
+            return x.reshape(-1, 1)
+        if is_array or not x.ndim:
             raise ValueError(
                 "The data have one axis, so each sample would be a feature of its own, and become "
                 "0. For a single feature, use `Normalization(axis=None)`, or adapt to `x[:, None]`."
@@ -133,17 +152,23 @@ class Normalization(Layer):
         sizes = dict(zip(self._kept(rank)[::-1], tensors[0].shape[::-1], strict=False))
         return [each.reshape([sizes.get(axis, 1) for axis in range(rank)]) for each in tensors]
 
+    def _in_use(self) -> list[Tensor]:
+        """Return the statistics with a value for each position, even if one was given for all."""
+        sizes = dict(zip(self._kept(self._rank), self._sizes, strict=True))
+        shape = [sizes.get(axis, 1) for axis in range(self._rank)]
+        return [each + ops.zeros(shape, each.dtype) for each in self._statistics(self._rank)]
+
     @property
     def mean(self) -> Tensor | None:
         """The mean in use, or None before the layer has seen data."""
-        return self._statistics(self._rank)[0] if self.built else None
+        return self._in_use()[0] if self.built else None
 
     @property
     def variance(self) -> Tensor | None:
         """The variance in use, or None before the layer has seen data."""
-        return self._statistics(self._rank)[1] if self.built else None
+        return self._in_use()[1] if self.built else None
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"mean": self.input_mean, "variance": self.input_variance}
 
 
@@ -157,11 +182,12 @@ class Discretization(Layer):
     Tensor([[0, 1, 2]])
     """
 
-    _not_in_config = frozenset({"trainable"})  # Keras' constructor refuses it
+    __full_precision__ = True
+    __not_in_config__ = frozenset({"trainable"})  # Keras' constructor refuses it
 
     def __init__(
         self,
-        bin_boundaries: Any = None,
+        bin_boundaries: TensorLike = None,
         num_bins: int | None = None,
         epsilon: float = 0.01,
         output_mode: str = "int",
@@ -177,15 +203,24 @@ class Discretization(Layer):
         self.output_mode = checked_mode(output_mode, ("int", *ROW_MODES), sparse)
 
     def call(self, inputs: Tensor) -> Tensor:
-        if self.bin_boundaries is None:
-            raise ValueError("There are no bins yet. Call `adapt` on the training data first.")
-        edges = ops.cast(self.bin_boundaries, self.dtype if "float" in self.dtype else "float32")
-        bins = ops.searchsorted(edges, ops.cast(inputs, edges.dtype), side="right")
+        if self.bin_boundaries is None:  # a model can be put together, but can't run yet
+            bins = look_up(inputs, function=_no_bins, arguments=(), shape=inputs.shape, dtype=_BIN)
+            depth = self.num_bins or 0
+        else:
+            dtype = self.dtype if "float" in self.dtype else "float32"
+            edges = ops.cast(self.bin_boundaries, dtype)
+            bins = ops.searchsorted(edges, ops.cast(inputs, dtype), side="right")
+            depth = len(edges) + 1
         if self.output_mode == "int":
             return bins
-        return encode(bins, self.output_mode, len(edges) + 1, self.dtype)
+        return encode(bins, self.output_mode, depth, self.output_dtype)
 
-    def adapt(self, data: Any, steps: int | None = None, *, batch_size: int | None = None) -> None:
+    @overridable
+    def output_dtype(self) -> str:
+        """The dtype of the bins' numbers, or of the rows that encode them."""
+        return _BIN.name if self.output_mode == "int" else self.compute_dtype
+
+    def adapt(self, data: Nest, steps: int | None = None, *, batch_size: int | None = None) -> None:
         """Find the quantiles of an array, a table, or the first `steps` batches."""
         if self.num_bins is None:
             raise ValueError("This layer was given `bin_boundaries`. Use `num_bins` to adapt them.")
@@ -202,12 +237,16 @@ class Discretization(Layer):
         self.bin_boundaries = _thinned(values, weights, 1 / self.num_bins)[0][:-1].tolist()
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         if config.get("num_bins") is None or config.get("bin_boundaries") is None:
             return cls(**config)
         adapted = cls(**{key: value for key, value in config.items() if key != "bin_boundaries"})
         adapted.bin_boundaries = _rising(config["bin_boundaries"])
         return adapted
+
+
+def _no_bins(inputs: np.ndarray) -> NoReturn:
+    raise ValueError("There are no bins yet. Call `adapt` on the training data first.")
 
 
 def _rising(boundaries: Any) -> list[float]:
@@ -219,7 +258,7 @@ def _rising(boundaries: Any) -> list[float]:
     return edges.tolist()
 
 
-def _thinned(values: Any, weights: Any, share: float) -> tuple[Any, Any]:
+def _thinned(values: Array, weights: Array, share: float) -> tuple[Any, Any]:
     """Keep of a sorted sketch one value at the end of each `share` of the total weight."""
     if len(values) * share < 1:
         return values, weights

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections import Counter
 from pathlib import Path
@@ -58,12 +57,14 @@ def read_lines(path: str | os.PathLike[str], encoding: str, specials: list[Any])
     if not Path(path).is_file():
         raise ValueError(f"There is no vocabulary file {name!r}. For tokens, pass a list.")
     try:
-        is_usual = codecs.lookup(encoding).name == "utf-8"
-        text = Path(path).read_text("utf-8-sig" if is_usual else encoding)
+        text = Path(path).read_text(encoding).removeprefix("\ufeff")
     except UnicodeError:
         text = "\0"
     if "\0" in text:
-        raise ValueError(f"{name} isn't text in {encoding}. Save it so, or give its `encoding`.")
+        raise ValueError(
+            f"{name} isn't text in {encoding}. Save it so, or give the layer its encoding, as in "
+            '`encoding="cp1251"` or `encoding="utf-16"`.'
+        )
     # Spaces at a line's end are an editor's doing, but one space alone is a character's token.
     lines = [line if len(line) == 1 else line.rstrip(" \t") for line in text.split("\n")]
     while lines and not lines[-1]:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple
 
 from deepkit import activations, constraints, initializers, ops, random, regularizers
+from deepkit.configs.arguments import integer, number
+from deepkit.configs.registry import Identifier
 from deepkit.core import nest
-from deepkit.core.arguments import integer, number
+from deepkit.core.aliases import Nest
 from deepkit.core.errors import one_of
 from deepkit.core.tensor import Shape, Tensor
+from deepkit.layers.calling import forward_pass
 from deepkit.layers.layer import Layer
+from deepkit.layers.state import add_named_weight
 
 
 class Noise(NamedTuple):
@@ -22,21 +25,19 @@ class Noise(NamedTuple):
     state: Sequence[Tensor] = ()
 
 
-_held_noise: ContextVar[dict[int, Noise] | None] = ContextVar("noise", default=None)
-
-
 @contextlib.contextmanager
 def same_noise_in_each_step(layers: Iterable[Layer], batch: int, training: bool) -> Iterator[None]:
     """Let the cells among `layers` drop the same units throughout a block (Gal, 2016)."""
-    cells = [layer for layer in layers if isinstance(layer, _Cell) and layer.built]
-    token = _held_noise.set({id(cell): cell._draw(batch) for cell in cells if training})
-    try:
-        yield
-    finally:
-        _held_noise.reset(token)
+    cells = [layer for layer in layers if isinstance(layer, BuiltInCell) and layer.built]
+    with forward_pass() as current:
+        outer, current.noise = current.noise, {id(c): c._draw(batch) for c in cells if training}
+        try:
+            yield
+        finally:
+            current.noise = outer
 
 
-class _Cell(Layer):
+class BuiltInCell(Layer, abstract=True):
     """One step of a recurrent layer, in two halves.
 
     `_project` is what depends on the input alone, so that `RNN` can compute it for all steps in
@@ -44,23 +45,23 @@ class _Cell(Layer):
     """
 
     _gates: ClassVar[int] = 1  # the kernels hold this many blocks of `units` columns
-    _not_in_config = frozenset({"implementation"})
+    __not_in_config__ = frozenset({"implementation"})
     _channels = -1  # the axis
 
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
+        activation: Identifier = "tanh",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: Identifier = "glorot_uniform",
+        recurrent_initializer: Identifier = "orthogonal",
+        bias_initializer: Identifier = "zeros",
+        kernel_regularizer: Identifier = None,
+        recurrent_regularizer: Identifier = None,
+        bias_regularizer: Identifier = None,
+        kernel_constraint: Identifier = None,
+        recurrent_constraint: Identifier = None,
+        bias_constraint: Identifier = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         seed: int | None = None,
@@ -83,7 +84,7 @@ class _Cell(Layer):
         self.bias_constraint = constraints.get(bias_constraint)
         self.dropout = number("dropout", dropout, 0, 1)
         self.recurrent_dropout = number("recurrent_dropout", recurrent_dropout, 0, 1)
-        self.implementation = one_of("implementation", implementation, (1, 2))
+        self.implementation = one_of("implementation", implementation or 1, (1, 2))  # 0 is old
         self.seed, self.seed_generator = seed, random.SeedGenerator(seed)
 
     def build(self, input_shape: Shape) -> None:
@@ -93,21 +94,24 @@ class _Cell(Layer):
 
     def _add_weights(self, taps: Shape, features: int) -> None:
         columns = self._gates * self.units
-        self.kernel = self._add_named_weight("kernel", (*taps, features, columns))
-        self.recurrent_kernel = self._add_named_weight(
-            "recurrent_kernel", (*taps, self.units, columns), "recurrent"
+        self.kernel = add_named_weight(self, "kernel", (*taps, features, columns))
+        self.recurrent_kernel = add_named_weight(
+            self, "recurrent_kernel", (*taps, self.units, columns), "recurrent"
         )
         self.bias = self._add_bias(columns) if self.use_bias else None
 
     def _add_bias(self, columns: int) -> Any:
-        return self._add_named_weight("bias", (columns,))
+        return add_named_weight(self, "bias", (columns,))
 
     def get_initial_state(self, batch_size: int) -> list[Tensor]:
         """Return the states that a sequence starts from: zeros."""
         sample = self._state_shape if self.built else (self.units,)
-        return [ops.zeros((batch_size, *sample), self.dtype) for _ in nest.leaves(self.state_size)]
+        return [
+            ops.zeros((batch_size, *sample), self.compute_dtype)
+            for _ in nest.leaves(self.state_size)
+        ]
 
-    def call(self, inputs: Tensor, states: Any, training: bool = False) -> tuple[Tensor, Any]:
+    def call(self, inputs: Tensor, states: Nest, training: bool = False) -> tuple[Tensor, Any]:
         noise = self._noise(len(inputs), training)
         new = self._step(self._project(inputs, noise), noise, *nest.leaves(states))
         return new[0], new if isinstance(states, (list, tuple)) else new[0]
@@ -137,14 +141,15 @@ class _Cell(Layer):
     def _noise(self, batch: int, training: bool) -> Noise:
         if not training:
             return Noise()
-        return (_held_noise.get() or {}).get(id(self)) or self._draw(batch)
+        with forward_pass() as current:
+            return current.noise.get(id(self)) or self._draw(batch)
 
     def _draw(self, batch: int) -> Noise:
         count = self._gates if self.recurrent_dropout or self.implementation == 1 else 1
 
         def factors(rate: float, sample: Shape) -> list[Tensor]:
             return [
-                random.dropout(ops.ones((batch, *sample), self.dtype), rate, seed=seeds)
+                random.dropout(ops.ones((batch, *sample), self.compute_dtype), rate, seed=seeds)
                 for seeds in [self.seed_generator] * (count if rate else 0)
             ]
 

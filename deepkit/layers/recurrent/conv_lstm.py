@@ -6,14 +6,15 @@ import math
 from typing import Any, ClassVar
 
 from deepkit import ops
-from deepkit.core.arguments import data_format_of, integer, integers
+from deepkit.configs.arguments import Sizes, data_format_of, integer, integers
+from deepkit.configs.registry import Identifier
 from deepkit.core.errors import one_of
-from deepkit.core.symbolic import KerasTensor
 from deepkit.core.tensor import Shape, Tensor
 from deepkit.layers.recurrent.cell import Noise
 from deepkit.layers.recurrent.lstm import LSTMCell
-from deepkit.layers.recurrent.ready_made import OfCell, _ReadyMadeRNN
+from deepkit.layers.recurrent.ready_made import OfCell, ReadyMadeRNN
 from deepkit.layers.recurrent.rnn import SequenceSpec
+from deepkit.symbolic import KerasTensor
 
 
 class _ConvLSTMCell(LSTMCell):
@@ -62,7 +63,7 @@ class _ConvLSTMCell(LSTMCell):
         return self._product(h, self.recurrent_kernel, noise.state, convolve)
 
 
-class _ConvLSTM(_ReadyMadeRNN):
+class _ConvLSTM(ReadyMadeRNN):
     _rank: ClassVar[int]
 
     filters, kernel_size, strides, padding = OfCell(), OfCell(), OfCell(), OfCell()
@@ -72,13 +73,13 @@ class _ConvLSTM(_ReadyMadeRNN):
     def __init__(
         self,
         filters: int,
-        kernel_size: Any,
-        strides: Any = 1,
+        kernel_size: Sizes,
+        strides: Sizes = 1,
         padding: str = "valid",
         data_format: str | None = None,
-        dilation_rate: Any = 1,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        dilation_rate: Sizes = 1,
+        activation: Identifier = "tanh",
+        recurrent_activation: Identifier = "sigmoid",
         *,
         unit_forget_bias: bool = True,
         **kwargs: Any,

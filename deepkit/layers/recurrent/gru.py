@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from deepkit import activations, ops
+from deepkit.configs.registry import Identifier
 from deepkit.core.tensor import Tensor
-from deepkit.layers.recurrent.cell import Noise, _Cell
-from deepkit.layers.recurrent.ready_made import OfCell, _ReadyMadeRNN
+from deepkit.layers.recurrent.cell import BuiltInCell, Noise
+from deepkit.layers.recurrent.ready_made import OfCell, ReadyMadeRNN
+from deepkit.layers.state import add_named_weight
 
 
-class GRUCell(_Cell):
+class GRUCell(BuiltInCell):
     """One step of `GRU`. The gate `z` keeps the state `h`, and `r` lets it into the candidate.
 
         xz, xr, xg = split(x @ kernel + bias[0])
@@ -30,8 +32,8 @@ class GRUCell(_Cell):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: Identifier = "tanh",
+        recurrent_activation: Identifier = "sigmoid",
         use_bias: bool = True,
         *,
         reset_after: bool = True,
@@ -42,7 +44,7 @@ class GRUCell(_Cell):
         self.reset_after = reset_after
 
     def _add_bias(self, columns: int) -> Any:
-        return self._add_named_weight("bias", (2, columns) if self.reset_after else (columns,))
+        return add_named_weight(self, "bias", (2, columns) if self.reset_after else (columns,))
 
     def _project(self, inputs: Tensor, noise: Noise) -> Tensor:
         if self.bias is None or not self.reset_after:
@@ -65,7 +67,7 @@ class GRUCell(_Cell):
         return [z * h + (1 - z) * self.activation(xg + hg)]
 
 
-class GRU(_ReadyMadeRNN):
+class GRU(ReadyMadeRNN):
     """Runs a `GRUCell` along `(batch, steps, features)`, giving `(batch, units)`.
 
     It takes the arguments of both the cell and `RNN`.
@@ -79,8 +81,8 @@ class GRU(_ReadyMadeRNN):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: Identifier = "tanh",
+        recurrent_activation: Identifier = "sigmoid",
         use_bias: bool = True,
         *,
         reset_after: bool = True,

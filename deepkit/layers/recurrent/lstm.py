@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from deepkit import activations, ops
+from deepkit.configs.registry import Identifier
+from deepkit.core.dtypes import DTypeLike
 from deepkit.core.tensor import Shape, Tensor
-from deepkit.layers.recurrent.cell import Noise, _Cell
-from deepkit.layers.recurrent.ready_made import OfCell, _ReadyMadeRNN
+from deepkit.layers.recurrent.cell import BuiltInCell, Noise
+from deepkit.layers.recurrent.ready_made import OfCell, ReadyMadeRNN
 
 
-class LSTMCell(_Cell):
+class LSTMCell(BuiltInCell):
     """One step of `LSTM`. Its states are the output `h` and the memory `c`.
 
         i, f, g, o = split(x @ kernel + h @ recurrent_kernel + bias)
@@ -30,8 +32,8 @@ class LSTMCell(_Cell):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: Identifier = "tanh",
+        recurrent_activation: Identifier = "sigmoid",
         use_bias: bool = True,
         *,
         unit_forget_bias: bool = True,
@@ -43,7 +45,7 @@ class LSTMCell(_Cell):
         self.state_size = [self.units, self.units]
 
     def _add_bias(self, columns: int) -> Any:
-        def remembering(shape: Shape, dtype: Any) -> Tensor:
+        def remembering(shape: Shape, dtype: DTypeLike) -> Tensor:
             i, _, g, o = ops.split(self.bias_initializer(shape, dtype=dtype), 4)
             return ops.concatenate([i, ops.ones_like(i), g, o])
 
@@ -66,7 +68,7 @@ class LSTMCell(_Cell):
         return self._product(h, self.recurrent_kernel, noise.state)
 
 
-class LSTM(_ReadyMadeRNN):
+class LSTM(ReadyMadeRNN):
     """Runs an `LSTMCell` along `(batch, steps, features)`, giving `(batch, units)`.
 
     It takes the arguments of both the cell and `RNN`.
@@ -81,8 +83,8 @@ class LSTM(_ReadyMadeRNN):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: Identifier = "tanh",
+        recurrent_activation: Identifier = "sigmoid",
         use_bias: bool = True,
         *,
         unit_forget_bias: bool = True,

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from deepkit.configs.registry import Config, Identifier, snake_case
+from deepkit.core.aliases import Nest
 from deepkit.core.errors import one_of, refuse_unbuilt
-from deepkit.core.registry import snake_case
 from deepkit.core.tensor import Shape
-from deepkit.layers.recurrent.cell import _Cell
+from deepkit.layers.recurrent.cell import BuiltInCell
 from deepkit.layers.recurrent.rnn import RNN, SequenceSpec
 
 
@@ -24,10 +25,10 @@ class OfCell:
         setattr(layer.cell, self.name, value)
 
 
-class _ReadyMadeRNN(RNN):
+class ReadyMadeRNN(RNN, abstract=True):
     """Hands the cell its arguments. `own` holds those that only this kind of cell takes."""
 
-    _not_in_config = frozenset({"cell", "kind", "own", "implementation", "use_cudnn"})
+    __not_in_config__ = frozenset({"cell", "kind", "own", "implementation", "use_cudnn"})
 
     units, activation, use_bias, seed = OfCell(), OfCell(), OfCell(), OfCell()
     kernel_initializer, kernel_regularizer, kernel_constraint = OfCell(), OfCell(), OfCell()
@@ -37,20 +38,20 @@ class _ReadyMadeRNN(RNN):
 
     def __init__(
         self,
-        kind: type[_Cell],
-        own: dict[str, Any],
+        kind: type[BuiltInCell],
+        own: Config,
         *,
-        activation: Any = "tanh",
+        activation: Identifier = "tanh",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: Identifier = "glorot_uniform",
+        recurrent_initializer: Identifier = "orthogonal",
+        bias_initializer: Identifier = "zeros",
+        kernel_regularizer: Identifier = None,
+        recurrent_regularizer: Identifier = None,
+        bias_regularizer: Identifier = None,
+        kernel_constraint: Identifier = None,
+        recurrent_constraint: Identifier = None,
+        bias_constraint: Identifier = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         seed: int | None = None,
@@ -86,6 +87,6 @@ class _ReadyMadeRNN(RNN):
         super().__init__(cell, **kwargs)
         self.input_spec = SequenceSpec(ndim=3)
 
-    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+    def build(self, sequences_shape: Shape, initial_state_shape: Nest = None) -> None:
         super().build(sequences_shape)
         self.input_spec = SequenceSpec(shape=(None, None, *sequences_shape[2:]))

@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from deepkit import ops
+from deepkit.configs.registry import LAYERS, Config
 from deepkit.core import nest
-from deepkit.core.registry import LAYERS
-from deepkit.core.settings import in_use
+from deepkit.core.aliases import Nest
+from deepkit.core.operand import Operand
 from deepkit.core.tensor import Shape, Tensor, masked
 from deepkit.core.variable import Variable
 from deepkit.layers.input_spec import InputSpec
 from deepkit.layers.layer import Layer
-from deepkit.layers.recurrent.cell import _Cell, same_noise_in_each_step
+from deepkit.layers.recurrent.cell import BuiltInCell, same_noise_in_each_step
+from deepkit.layers.state import all_layers
 
 Step = Callable[[Tensor, list[Any]], tuple[Tensor, Any]]  # input, states -> output, new states
 
@@ -22,7 +24,7 @@ Step = Callable[[Tensor, list[Any]], tuple[Tensor, Any]]  # input, states -> out
 class SequenceSpec(InputSpec):
     """Expects a batch axis, a time axis, and at least one more."""
 
-    def _check(self, x: Any) -> None:
+    def _check(self, x: Operand) -> None:
         if x.ndim < 3:
             raise ValueError(
                 f"Expected sequences, (batch, steps, features), but got {x.ndim} axes. If the "
@@ -49,7 +51,7 @@ class RNN(Layer):
     Tensor([[1., 2., 3.]])
     """
 
-    _unwatched = Layer._unwatched | {"states"}  # they are no weights
+    __not_weights__ = ("states",)
 
     def __init__(
         self,
@@ -72,7 +74,7 @@ class RNN(Layer):
         if not self.trainable:
             self.trainable = False  # this reaches the cell
 
-    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+    def build(self, sequences_shape: Shape, initial_state_shape: Nest = None) -> None:
         batch, _, *features = sequences_shape
         _build(self.cell, (batch, *features))
         if self.stateful:
@@ -86,7 +88,7 @@ class RNN(Layer):
 
     def get_initial_state(self, batch_size: int) -> list[Any]:
         """Return the states that a sequence starts from: the cell's choice, or else zeros."""
-        return _as_list(_initial_state(self.cell, batch_size, self.dtype))
+        return _as_list(_initial_state(self.cell, batch_size, self.compute_dtype))
 
     def reset_state(self) -> None:
         """Make a stateful layer forget the batches so far."""
@@ -98,14 +100,14 @@ class RNN(Layer):
     def call(
         self,
         sequences: Tensor,
-        initial_state: Any = None,
-        mask: Any = None,
+        initial_state: Nest = None,
+        mask: Nest = None,
         training: bool = False,
-    ) -> Any:
+    ) -> Nest:
         start = self._start(len(sequences), initial_state)
         steps = ops.swapaxes(sequences, 0, 1)
         is_real = None if mask is None else _mask_by_step(mask, sequences)
-        with same_noise_in_each_step(self._family(), len(sequences), training):
+        with same_noise_in_each_step(all_layers(self), len(sequences), training):
             output, states = self._loop(*self._plan(steps, training), start, is_real)
         if self.stateful:
             for variable, state in zip(nest.leaves(self.states), nest.leaves(states), strict=True):
@@ -115,9 +117,9 @@ class RNN(Layer):
     def _plan(self, steps: Tensor, training: bool) -> tuple[Step, Tensor]:
         """Return the function of one step, and its inputs for all steps."""
         cell: Any = self.cell
-        if type(cell).call is not _Cell.call or cell.activity_regularizer:
+        if type(cell).call is not BuiltInCell.call or cell.activity_regularizer:
             return functools.partial(_call, cell, training=training), steps
-        noise = in_use(cell)._noise(steps.shape[1], training)
+        noise = cell._noise(steps.shape[1], training)
 
         def step(projected: Tensor, states: list[Any]) -> tuple[Tensor, Any]:
             new = cell._step(projected, noise, *states)
@@ -155,7 +157,7 @@ class RNN(Layer):
             outputs = ops.swapaxes(outputs[::-1] if self.go_backwards else outputs, 0, 1)
         return outputs, nest.unflatten(structure, last)
 
-    def _start(self, batch: int, initial_state: Any) -> list[Any]:
+    def _start(self, batch: int, initial_state: Nest) -> list[Any]:
         """Return the states before the first step, or explain why those given don't fit."""
         usual, structure = nest.flatten(self.get_initial_state(batch))
         if self.stateful and (kept := len(nest.leaves(self.states)[0])) != batch:
@@ -166,7 +168,7 @@ class RNN(Layer):
         given = self.states if initial_state is None else initial_state
         if given is None:
             return nest.unflatten(structure, usual)
-        states = [ops.cast(state, self.dtype) for state in nest.leaves(given)]
+        states = [ops.cast(state, self.compute_dtype) for state in nest.leaves(given)]
         wanted, found = ([tuple(state.shape) for state in each] for each in (usual, states))
         if wanted != found:
             raise ValueError(
@@ -176,14 +178,14 @@ class RNN(Layer):
             )
         return nest.unflatten(structure, [masked(state, None) for state in states])
 
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+    def compute_mask(self, inputs: Nest, previous_mask: Nest = None) -> Nest:
         if previous_mask is None or not self.return_sequences:
             return None
         mask = nest.leaves(previous_mask)[0]
         return mask[:, ::-1] if self.go_backwards else mask
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         revived = {"cell": LAYERS.get(config["cell"])} if "cell" in config else {}
         return cls(**config | revived)
 
@@ -219,9 +221,9 @@ class StackedRNNCells(Layer):
 
     def get_initial_state(self, batch_size: int) -> list[Any]:
         """Return each cell's first states."""
-        return [_initial_state(cell, batch_size, self.dtype) for cell in self.cells]
+        return [_initial_state(cell, batch_size, self.compute_dtype) for cell in self.cells]
 
-    def call(self, inputs: Tensor, states: Any, training: bool = False) -> tuple[Tensor, Any]:
+    def call(self, inputs: Tensor, states: Nest, training: bool = False) -> tuple[Tensor, Any]:
         new_states = []
         for cell, old in zip(self.cells, states, strict=True):
             inputs, new = _call(cell, inputs, _as_list(old), training)
@@ -229,7 +231,7 @@ class StackedRNNCells(Layer):
         return inputs, new_states
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         return cls(**config | {"cells": [*map(LAYERS.get, config["cells"])]})
 
 
@@ -263,11 +265,11 @@ def _initial_state(cell: Any, batch: int, dtype: str) -> Any:
     return nest.map_leaves(lambda size: ops.zeros((batch, size), dtype), cell.state_size)
 
 
-def _is_list(states: Any) -> bool:
+def _is_list(states: Nest) -> bool:
     return isinstance(states, (list, tuple))
 
 
-def _as_list(states: Any) -> list[Any]:
+def _as_list(states: Nest) -> list[Any]:
     return list(states) if _is_list(states) else [states]
 
 
@@ -285,7 +287,7 @@ def _as_pair(returned: Any, old: list[Tensor]) -> tuple[Any, list[Tensor]]:
     return output, new
 
 
-def _mask_by_step(mask: Any, sequences: Tensor) -> Tensor:
+def _mask_by_step(mask: Nest, sequences: Tensor) -> Tensor:
     mask = ops.cast(nest.leaves(mask)[0], "bool")
     if mask.shape not in (sequences.shape[:2], (*sequences.shape[:2], 1)):
         raise ValueError(

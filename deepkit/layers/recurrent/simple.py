@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from deepkit.configs.registry import Identifier
 from deepkit.core.tensor import Tensor
-from deepkit.layers.recurrent.cell import Noise, _Cell
-from deepkit.layers.recurrent.ready_made import _ReadyMadeRNN
+from deepkit.layers.recurrent.cell import BuiltInCell, Noise
+from deepkit.layers.recurrent.ready_made import ReadyMadeRNN
 
 
-class SimpleRNNCell(_Cell):
+class SimpleRNNCell(BuiltInCell):
     """One step of `SimpleRNN`: `h = activation(x @ kernel + h @ recurrent_kernel + bias)`.
 
     >>> output, (h,) = layers.SimpleRNNCell(4)(np.ones((1, 3)), [ops.zeros((1, 4))])
@@ -22,7 +23,7 @@ class SimpleRNNCell(_Cell):
         return [self.activation(projected + self._product(h, self.recurrent_kernel, noise.state))]
 
 
-class SimpleRNN(_ReadyMadeRNN):
+class SimpleRNN(ReadyMadeRNN):
     """Runs a `SimpleRNNCell` along `(batch, steps, features)`, giving `(batch, units)`.
 
     It takes the arguments of both the cell and `RNN`.
@@ -32,7 +33,7 @@ class SimpleRNN(_ReadyMadeRNN):
     """
 
     def __init__(
-        self, units: int, activation: Any = "tanh", use_bias: bool = True, **kwargs: Any
+        self, units: int, activation: Identifier = "tanh", use_bias: bool = True, **kwargs: Any
     ) -> None:
         own = {"units": units}
         super().__init__(SimpleRNNCell, own, activation=activation, use_bias=use_bias, **kwargs)

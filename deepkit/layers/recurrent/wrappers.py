@@ -6,13 +6,18 @@ import inspect
 from typing import Any, Self
 
 from deepkit import ops
+from deepkit.configs.configurable import is_built_in
+from deepkit.configs.registry import LAYERS, Config, custom_object_scope
 from deepkit.core import nest
-from deepkit.core.config import is_built_in
+from deepkit.core.aliases import Nest
 from deepkit.core.errors import one_of
-from deepkit.core.registry import LAYERS, custom_object_scope
 from deepkit.core.tensor import Shape, Tensor, mask_of, masked
-from deepkit.layers.layer import Layer, placeholders_for
+from deepkit.layers.basic.wrapper import Wrapper
+from deepkit.layers.calling import prepare
+from deepkit.layers.layer import Layer
 from deepkit.layers.recurrent.rnn import SequenceSpec
+from deepkit.layers.shapes import placeholders_for
+from deepkit.layers.state import all_layers, state_of
 
 _MERGES = {
     "concat": lambda a, b: [ops.concatenate([a, b], axis=-1)],
@@ -27,13 +32,14 @@ class Bidirectional(Layer):
     """Reads a sequence with two new copies of a recurrent `layer`, one of them from the end.
 
     `merge_mode` joins their outputs: "concat", "sum", "mul", "ave", or None for both. States, given
-    or returned, are the forward copy's and then the backward one's, and so are `weights`.
+    or returned, are the forward copy's and then the backward one's, and so are `weights`. The
+    outputs come in the order in which `layer` reads, so from the end if it has `go_backwards`.
 
     >>> layers.Bidirectional(layers.LSTM(4))(np.ones((2, 5, 3))).shape
     (2, 8)
     """
 
-    _not_in_config = frozenset({"weights"})
+    __not_in_config__ = frozenset({"weights"})
 
     def __init__(
         self,
@@ -53,11 +59,12 @@ class Bidirectional(Layer):
         stem = layer.name.removeprefix("forward_")
         self.forward_layer = _new_like(layer, name=f"forward_{stem}")
         self.backward_layer = backward_layer or _new_like(
-            layer, name=f"backward_{stem}", go_backwards=True
+            layer, name=f"backward_{stem}", go_backwards=not layer.go_backwards
         )
-        if layer.go_backwards or not self.backward_layer.go_backwards:
+        if bool(layer.go_backwards) == bool(self.backward_layer.go_backwards):
             raise ValueError(
-                "`layer` must read forwards, and `backward_layer` needs `go_backwards=True`."
+                "`layer` and `backward_layer` read in the same direction. Give `backward_layer` "
+                f"`go_backwards={not layer.go_backwards}`."
             )
         for name in ("return_sequences", "return_state", "stateful"):
             if getattr(layer, name) != getattr(self.backward_layer, name):
@@ -68,7 +75,8 @@ class Bidirectional(Layer):
             copy.zero_output_for_mask = self.return_sequences
             if not self.trainable:
                 copy.trainable = False
-        self._declared_shape = self._declared_shape or layer._declared_shape
+        state = state_of(self)
+        state.declared_shape = state.declared_shape or state_of(layer).declared_shape
         self._first_weights = weights
 
     @property
@@ -89,7 +97,7 @@ class Bidirectional(Layer):
 
     reset_states = reset_state
 
-    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+    def build(self, sequences_shape: Shape, initial_state_shape: Nest = None) -> None:
         for layer in (self.forward_layer, self.backward_layer):
             if not layer.built:
                 layer.build(sequences_shape)
@@ -100,10 +108,10 @@ class Bidirectional(Layer):
     def call(
         self,
         sequences: Tensor,
-        initial_state: Any = None,
-        mask: Any = None,
+        initial_state: Nest = None,
+        mask: Nest = None,
         training: bool | None = None,
-    ) -> Any:
+    ) -> Nest:
         starts: Any = (None, None)
         if initial_state is not None:
             given = nest.leaves(initial_state)
@@ -118,20 +126,21 @@ class Bidirectional(Layer):
         outputs += a_states + b_states
         return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+    def compute_mask(self, inputs: Nest, previous_mask: Nest = None) -> Nest:
         if previous_mask is None or not self.return_sequences:
             return None
-        return [previous_mask] * (1 if self.merge_mode else 2)
+        mask = previous_mask[:, ::-1] if self.forward_layer.go_backwards else previous_mask
+        return [mask] * (1 if self.merge_mode else 2)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: Config) -> Self:
         revived = {name: LAYERS.get(config.get(name)) for name in ("layer", "backward_layer")}
         return cls(**config | revived)
 
 
 def _new_like(layer: Layer, **changes: Any) -> Any:
     """Make a layer from the config of another, with the user's classes and functions at hand."""
-    parts = [part for each in layer._family() for part in (each, *vars(each).values())]
+    parts: list[Any] = [part for each in all_layers(layer) for part in (each, *vars(each).values())]
     parts = [part if inspect.isfunction(part) else type(part) for part in parts if callable(part)]
     config = layer.get_config() | changes
     # Functions are handed on as they are, since two lambdas share one name.
@@ -140,7 +149,7 @@ def _new_like(layer: Layer, **changes: Any) -> Any:
         return type(layer).from_config(config)
 
 
-class TimeDistributed(Layer):
+class TimeDistributed(Wrapper):
     """Applies one `layer` to each step of `(batch, steps, ...)`, as if the steps were samples.
 
     >>> layers.TimeDistributed(layers.Conv2D(4, 3))(np.ones((2, 5, 8, 8, 1))).shape
@@ -148,18 +157,19 @@ class TimeDistributed(Layer):
     """
 
     def __init__(self, layer: Layer, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(layer, Layer):
-            raise ValueError(f"TimeDistributed takes a layer, as in `Dense(8)`, but got {layer!r}.")
-        self.layer, self.input_spec = layer, SequenceSpec()
-        if not self.trainable:
-            layer.trainable = False
+        super().__init__(layer, **kwargs)
+        self.input_spec = SequenceSpec()
 
-    def build(self, input_shape: Shape) -> None:
-        self.layer._prepare((placeholders_for((None, *input_shape[2:]), self.dtype),), {})
+    def build(self, input_shape: Shape) -> None:  # type: ignore[override]
+        prepare(self.layer, (placeholders_for((None, *input_shape[2:]), self.dtype),), {})
 
-    def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Any:
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Nest = None) -> Nest:
         batch, steps = inputs.shape[:2]
+        if mask is not None and mask.shape[:2] != (batch, steps):
+            raise ValueError(
+                f"The mask must begin with the samples and steps, {(batch, steps)}, but has shape "
+                f"{mask.shape}."
+            )
 
         def fold(x: Tensor) -> Tensor:
             return x.reshape(batch * steps, *x.shape[2:])
@@ -176,10 +186,8 @@ class TimeDistributed(Layer):
                 return masked(result, own if own is None else unfold(own))
             return masked(result, ops.any(mask.reshape(batch, steps, -1), axis=-1))
 
-        within_steps = fold(mask) if mask is not None and mask.ndim > 2 else None
-        outputs = self.layer(masked(fold(inputs), within_steps), training=training)
+        # One flag for a step that is itself a sequence would be no mask that a layer can take.
+        fits_step = mask is not None and (mask.ndim > 2 or inputs.ndim == 3)
+        folded = masked(fold(inputs), fold(mask) if fits_step else None)
+        outputs = self.layer(folded, training=training)
         return nest.map_leaves(restore, outputs)
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config | {"layer": LAYERS.get(config["layer"])})

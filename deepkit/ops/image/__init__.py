@@ -4,15 +4,17 @@ Each takes one `(height, width, channels)` image or a batch of them. With
 `data_format="channels_first"` the channels come before the height.
 """
 
-from deepkit.core.missing import explain_missing_names
+from deepkit.names.missing import explain_missing_names
 from deepkit.ops.image.colors import hsv_to_rgb, rgb_to_grayscale, rgb_to_hsv
 from deepkit.ops.image.filters import (
     extract_patches,
     extract_patches_3d,
     gaussian_blur,
+    reconstruct_patches,
     sobel_edges,
     ssim,
 )
+from deepkit.ops.image.scaling import scale_and_translate
 from deepkit.ops.image.sizes import crop_images, pad_images, resize
 from deepkit.ops.image.warping import (
     affine_transform,
@@ -32,9 +34,11 @@ __all__ = [
     "map_coordinates",
     "pad_images",
     "perspective_transform",
+    "reconstruct_patches",
     "resize",
     "rgb_to_grayscale",
     "rgb_to_hsv",
+    "scale_and_translate",
     "sobel_edges",
     "ssim",
 ]

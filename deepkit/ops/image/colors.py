@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from deepkit.core.symbolic import operation
+from deepkit.core.dtypes import is_float
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops import shapes
-from deepkit.ops.arithmetic import clip, divide_no_nan, maximum, minimum
+from deepkit.ops.arrays import shapes
 from deepkit.ops.conversion import as_float
+from deepkit.ops.elementwise.arithmetic import clip, divide_no_nan, maximum, minimum
+from deepkit.ops.elementwise.logic import where
+from deepkit.ops.elementwise.rounding import floor
 from deepkit.ops.image.layout import as_batch
-from deepkit.ops.logic import where
-from deepkit.ops.rounding import floor
+from deepkit.symbolic import operation
 
 
 def _planes(x: Tensor) -> list[Tensor]:
     if x.shape[-1] != 3:
         raise ValueError(f"Expected images with 3 channels, but these have {x.shape[-1]}.")
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         raise ValueError(f"Expected images of floats, but got {x.dtype}. Divide them by 255.")
     return shapes.split(x, 3, -1)
 

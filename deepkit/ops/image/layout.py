@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from deepkit.core.dtypes import DType
+from deepkit.core.dtypes import DType, is_float
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops import rounding, shapes, windows
+from deepkit.ops.arrays import shapes
 from deepkit.ops.conversion import as_tensor
+from deepkit.ops.elementwise import rounding
+from deepkit.ops.neural import windows
 
 
 def as_batch(
@@ -31,6 +33,6 @@ def as_batch(
 
 def as_pixels(x: Tensor, dtype: DType) -> Tensor:
     """Return computed values in an image's own dtype: for integers, the nearest that it holds."""
-    if x.dtype == dtype or dtype.kind == "f":
+    if x.dtype == dtype or is_float(dtype):
         return x.astype(dtype)
     return rounding.saturate_cast(rounding.round(x), dtype)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from deepkit.core.arguments import integer, integers
+from deepkit.configs.arguments import integer, integers
 from deepkit.core.errors import one_of
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Tensor, TensorLike
+from deepkit.ops.arrays.slicing import pad, slice_axis
 from deepkit.ops.conversion import as_float
 from deepkit.ops.image.layout import as_batch, as_pixels
-from deepkit.ops.resampling import INTERPOLATIONS, resize_axis
-from deepkit.ops.slicing import pad, slice_axis
+from deepkit.ops.neural.resampling import INTERPOLATIONS, resize_axis
+from deepkit.symbolic import operation
 
 
 @operation

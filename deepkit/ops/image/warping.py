@@ -16,20 +16,20 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from deepkit.core.dtypes import INT
+from deepkit.core.dtypes import INT, widened
 from deepkit.core.errors import one_of
-from deepkit.core.symbolic import operation
-from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops import indexing, rounding, shapes
-from deepkit.ops.arithmetic import clip, minimum
+from deepkit.core.tensor import Shape, Tensor, TensorLike
+from deepkit.ops.arrays import indexing, shapes
+from deepkit.ops.arrays.creation import ones_like, positions, zeros_like
 from deepkit.ops.conversion import as_float, as_tensor, promote_floats
-from deepkit.ops.creation import ones_like, positions, zeros_like
+from deepkit.ops.elementwise import rounding
+from deepkit.ops.elementwise.arithmetic import clip, maximum, minimum
+from deepkit.ops.elementwise.logic import isnan, where
 from deepkit.ops.image.filters import gaussian_blur
 from deepkit.ops.image.layout import as_batch, as_pixels
 from deepkit.ops.linalg import solve
-from deepkit.ops.logic import isnan, where
+from deepkit.random.distributions import normal
+from deepkit.symbolic import operation
 
 FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
 _FAR = 2**30  # coordinates are held within this, so that they fit an int32
@@ -50,7 +50,7 @@ def _folded(index: Tensor, size: int, fill_mode: str) -> Tensor:
 
 def _neighbours(place: Tensor, linear: bool) -> list[tuple[Tensor, Any]]:
     """Return the indices around each coordinate, with their weights."""
-    place = place.astype(np.promote_types(place.dtype, "float32"))
+    place = place.astype(widened(place.dtype))
     whole = rounding.floor(place) if linear else rounding.round_half_away(place)
     index = clip(where(isnan(whole), -_FAR, whole), -_FAR, _FAR).astype(INT)
     if not linear:
@@ -59,7 +59,7 @@ def _neighbours(place: Tensor, linear: bool) -> list[tuple[Tensor, Any]]:
 
 
 def _interpolate(
-    x: Tensor, places: Sequence[Tensor], linear: bool, fill_mode: str, fill_value: Any
+    x: Tensor, places: Sequence[Tensor], linear: bool, fill_mode: str, fill_value: TensorLike
 ) -> Tensor:
     """Read `(batch, *spatial, channels)` at `(batch or 1, ...)` places along each spatial axis."""
     one_of("fill_mode", fill_mode, FILL_MODES)
@@ -131,6 +131,7 @@ def affine_transform(
     """
     batch, restore = as_batch(images, data_format)
     transform = as_float(transform)
+    transform = transform.astype(widened(transform.dtype))  # 16 bits would miss whole pixels
     if transform.shape not in ((8,), (1, 8), (len(batch), 8)):
         raise ValueError(
             f"`transform` must have shape (8,) or ({len(batch)}, 8), but got {transform.shape}."
@@ -157,7 +158,7 @@ def perspective_transform(
     >>> ops.image.perspective_transform([[[1.0], [2.0]]], corners, corners + [1, 0])[0, :, 0]
     Tensor([0., 1.])
     """
-    start, end = promote_floats(start_points, end_points)
+    start, end = (x.astype(widened(x.dtype)) for x in promote_floats(start_points, end_points))
     if start.shape != end.shape or start.shape[-2:] != (4, 2):
         raise ValueError(
             f"Both sets of points must have shape (4, 2) or (batch, 4, 2), but got {start.shape} "
@@ -170,6 +171,32 @@ def perspective_transform(
     equations = shapes.concatenate([shapes.concatenate(row, -1) for row in rows], -2)
     transform = solve(equations, shapes.concatenate([x, y], -2))[..., 0]
     return affine_transform(images, transform, interpolation, "constant", fill_value, data_format)
+
+
+def smooth_noise(size: Shape, sigma: TensorLike, taps: int, seed: Any) -> Tensor:
+    """Return `(batch, height, width, 2)` normal noise of scale `sigma`, blurred over as much."""
+    count, height, width = size
+    noise = normal((*size, 2), stddev=sigma, seed=seed)
+    if not count:
+        return noise
+    # As the channels of one image, the batch's fields fill the processor's vectors.
+    fields = shapes.moveaxis(noise, 0, 2).reshape(height, width, 2 * count)
+    fields = gaussian_blur(fields, taps, maximum(sigma, 1e-6), "channels_last")
+    return shapes.moveaxis(fields.reshape(height, width, count, 2), 2, 0)
+
+
+def displaced(
+    images: TensorLike,
+    shifts: Tensor,
+    interpolation: str,
+    fill_mode: str,
+    fill_value: float,
+    data_format: str | None,
+) -> Tensor:
+    """Read each pixel from `shifts[..., 0]` further down and `shifts[..., 1]` further right."""
+    batch, restore = as_batch(images, data_format)
+    places = [positions(batch.shape[axis], axis, 3) + shifts[..., axis - 1] for axis in (1, 2)]
+    return restore(_interpolate(batch, places, _is_linear(interpolation), fill_mode, fill_value))
 
 
 @operation
@@ -188,11 +215,6 @@ def elastic_transform(
     >>> ops.image.elastic_transform(ops.ones((8, 8, 1)), 2.0, 1.0, seed=0).shape
     (8, 8, 1)
     """
-    from deepkit.random import normal  # it is built on the ops
-
-    batch, restore = as_batch(images, data_format)
-    count, height, width, _ = batch.shape
-    noise = normal((count, height, width, 2), stddev=sigma, seed=seed)
-    shift = alpha * gaussian_blur(noise, int(6 * sigma) | 1, sigma, "channels_last")
-    places = [positions(height, 1, 3) + shift[..., 0], positions(width, 2, 3) + shift[..., 1]]
-    return restore(_interpolate(batch, places, _is_linear(interpolation), fill_mode, fill_value))
+    size = as_batch(images, data_format)[0].shape[:3]
+    shifts = alpha * smooth_noise(size, sigma, int(6 * sigma) | 1, seed)
+    return displaced(images, shifts, interpolation, fill_mode, fill_value, data_format)

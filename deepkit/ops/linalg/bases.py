@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 
+from deepkit.core.aliases import Array, Params
 from deepkit.core.levels import Level
-from deepkit.core.primitive import Linear, Params, Primitive, Sample
+from deepkit.core.primitive import Linear, Primitive, Sample
 from deepkit.core.tensor import Tensor, lift
+from deepkit.ops.arrays.slicing import pad
 from deepkit.ops.linalg.stacks import matrix_primitive
 from deepkit.ops.products import matrix_transpose
-from deepkit.ops.slicing import pad
 
 
 def _refuse() -> NoReturn:
@@ -56,7 +58,7 @@ def _partly_undefined(known: Tensor, shape: tuple[int, ...]) -> Tensor:
     return tangent
 
 
-def _drop_forward(xp: Any, x: Any, count: int) -> Any:
+def _drop_forward(xp: ModuleType, x: Array, count: int) -> Array:
     if (abs(x[..., count:]) > 0).any():
         _refuse()
     return x[..., :count]

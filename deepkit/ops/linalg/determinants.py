@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from deepkit.core.primitive import Primitive, Sample
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops import reductions
 from deepkit.ops.linalg.stacks import matrices, matrix_primitive, own_shape, well_posed
 from deepkit.ops.linalg.systems import inv
 from deepkit.ops.products import matrix_transpose
+from deepkit.ops.reducing import reductions
+from deepkit.symbolic import operation
 
 
 def _of_rank_one(rng: Any) -> np.ndarray:

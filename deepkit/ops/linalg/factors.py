@@ -6,16 +6,18 @@ triangular, diagonal or orthogonal. The change of an orthogonal `q` is `q` times
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from deepkit.core.errors import one_of
 from deepkit.core.primitive import Sample
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Shape, Tensor, TensorLike
-from deepkit.ops import creation, shapes
-from deepkit.ops.diagonals import on_diagonal, tril, triu
+from deepkit.ops.arrays import creation, shapes
+from deepkit.ops.arrays.diagonals import on_diagonal, tril, triu
+from deepkit.ops.arrays.slicing import pad
+from deepkit.ops.elementwise.logic import where
 from deepkit.ops.linalg.bases import complete_columns, complete_rows
 from deepkit.ops.linalg.stacks import (
     diagonal_of,
@@ -27,9 +29,8 @@ from deepkit.ops.linalg.stacks import (
     which,
 )
 from deepkit.ops.linalg.systems import identity_like, solve_triangular
-from deepkit.ops.logic import where
 from deepkit.ops.products import matrix_transpose as transposed
-from deepkit.ops.slicing import pad
+from deepkit.symbolic import operation
 
 
 def _right_divide(x: Tensor, triangle: Tensor, lower: bool) -> Tensor:
@@ -60,7 +61,7 @@ def _cholesky_jvp(tangents: list[Tensor], factor: Tensor, a: Tensor) -> Tensor:
     return factor @ _lower_half(_right_divide(left, transposed(factor), lower=False))
 
 
-def _cholesky_vjp(dy: Tensor, wanted: Any, factor: Tensor, a: Tensor) -> list[Tensor]:
+def _cholesky_vjp(dy: Tensor, wanted: Sequence[bool], factor: Tensor, a: Tensor) -> list[Tensor]:
     left = solve_triangular(transposed(factor), _lower_half(transposed(factor) @ dy))
     return [symmetric_part(_right_divide(left, factor, lower=True))]
 
@@ -112,7 +113,9 @@ def _qr_jvp(tangents: list[Tensor], result: tuple[Tensor, Tensor], a: Tensor) ->
     return scaled - q @ upper, upper @ r
 
 
-def _qr_vjp(dy: Any, wanted: Any, result: tuple[Tensor, Tensor], a: Tensor) -> list[Tensor]:
+def _qr_vjp(
+    dy: Any, wanted: Sequence[bool], result: tuple[Tensor, Tensor], a: Tensor
+) -> list[Tensor]:
     (q, r), (dq, dr) = result, map(_or_zeros, dy, result)
     upper = dr @ transposed(r) - transposed(q) @ dq
     scaled = dq + q @ (triu(upper) + transposed(triu(upper, 1)))
@@ -168,7 +171,9 @@ def _eigh_jvp(tangents: list[Tensor], result: tuple[Tensor, Tensor], a: Tensor) 
     return diagonal_of(inner), v @ _over_pairs(inner, w, -1)
 
 
-def _eigh_vjp(dy: Any, wanted: Any, result: tuple[Tensor, Tensor], a: Tensor) -> list[Tensor]:
+def _eigh_vjp(
+    dy: Any, wanted: Sequence[bool], result: tuple[Tensor, Tensor], a: Tensor
+) -> list[Tensor]:
     (w, v), (dw, dv) = result, dy
     inner = on_diagonal(_or_zeros(dw, w))
     if dv is not None:  # unused vectors must not bring in 0 / 0 where values are equal
@@ -211,7 +216,9 @@ def _svd_jvp(tangents: list[Tensor], result: tuple[Tensor, ...], a: Tensor) -> A
     return du, diagonal_of(inner), transposed(together - apart) @ vh
 
 
-def _svd_vjp(dy: Any, wanted: Any, result: tuple[Tensor, ...], a: Tensor) -> list[Tensor]:
+def _svd_vjp(
+    dy: Any, wanted: Sequence[bool], result: tuple[Tensor, ...], a: Tensor
+) -> list[Tensor]:
     (u, s, vh), (du, ds, dvh) = result, dy
     inner = on_diagonal(_or_zeros(ds, s))
     if du is None and dvh is None:  # unused vectors must not bring in 0 / 0 where values are equal

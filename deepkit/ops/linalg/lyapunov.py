@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from deepkit.core.primitive import Primitive, Sample
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Tensor, TensorLike
 from deepkit.ops.conversion import promote_floats
 from deepkit.ops.linalg.stacks import (
@@ -19,6 +19,7 @@ from deepkit.ops.linalg.stacks import (
     which,
 )
 from deepkit.ops.products import matrix_transpose as transposed
+from deepkit.symbolic import operation
 
 
 def _routine(a: np.ndarray, q: np.ndarray, discrete: bool) -> np.ndarray:
@@ -55,7 +56,9 @@ def _jvp(tangents: list[Any], x: Tensor, a: Tensor, q: Tensor, discrete: bool) -
     return _lyapunov(a, dq, discrete=discrete)
 
 
-def _vjp(dx: Tensor, wanted: Any, x: Tensor, a: Tensor, q: Tensor, discrete: bool) -> list[Any]:
+def _vjp(
+    dx: Tensor, wanted: Sequence[bool], x: Tensor, a: Tensor, q: Tensor, discrete: bool
+) -> list[Any]:
     dq = _lyapunov(transposed(a), dx, discrete=discrete)
     left, right = _partners(x, a, discrete)
     return [dq @ transposed(right) + transposed(dq) @ left, dq]

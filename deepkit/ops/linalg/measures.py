@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from deepkit.core.arguments import axes_of
+from deepkit.configs.arguments import Axes, axes_of
 from deepkit.core.errors import one_of
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops import reductions, shapes
-from deepkit.ops.conversion import as_float, stop_gradient
+from deepkit.ops.arrays import shapes
+from deepkit.ops.conversion import as_float, full_precision, stop_gradient
 from deepkit.ops.linalg.factors import svd
 from deepkit.ops.linalg.stacks import matrices
 from deepkit.ops.linalg.systems import rounding_level
-from deepkit.ops.norms import vector_norm
+from deepkit.ops.neural.norms import vector_norm
+from deepkit.ops.reducing import reductions
+from deepkit.symbolic import operation
 
 
 @operation
-def norm(x: TensorLike, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+@full_precision
+def norm(x: TensorLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Return the length of the vectors along one `axis`, or the size of the matrices along two.
 
     By default that is `sqrt(sum(x * x))`, with slope 0 at the origin. For vectors, `ord=p` gives
@@ -31,8 +33,6 @@ def norm(x: TensorLike, ord: Any = None, axis: Any = None, keepdims: bool = Fals
     (Tensor(5.), Tensor(7.))
     """
     x = as_float(x)
-    if x.dtype.itemsize < 4:  # the squares would leave float16's range
-        return norm(x.astype("float32"), ord, axis, keepdims).astype(x.dtype)
     axes = axes_of(axis, x.ndim)
     if ord is None or (ord == "fro" and len(axes) == 2):
         return vector_norm(x, 2, axes, keepdims)

@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from deepkit.core.aliases import Array, Function
 from deepkit.core.devices import to_host
 from deepkit.core.primitive import Primitive, broadcast_shapes
 from deepkit.core.tensor import Shape, Tensor, TensorLike
-from deepkit.ops import diagonals, shapes
+from deepkit.ops.arrays import diagonals, shapes
 from deepkit.ops.conversion import as_float
 from deepkit.ops.products import matrix_transpose
 
 
-def matrix_primitive(name: str, routine: Callable[..., Any], **rules: Any) -> Primitive:
+def matrix_primitive(name: str, routine: Function, **rules: Any) -> Primitive:
     """Make a primitive of a NumPy `routine` on float64 stacks that have the same leading axes."""
 
-    def forward(xp: Any, *arrays: Any, **params: Any) -> Any:
+    def forward(xp: ModuleType, *arrays: Any, **params: Any) -> Array:
         first, *others = (to_host(x).astype("float64") for x in arrays)
         # LAPACK may fail or hang on NaN, so such a matrix is replaced, and its results spoilt.
         broken = ~np.isfinite(first).all((-2, -1))
         first[broken] = np.eye(*first.shape[-2:]) / 2
 
-        def finish(y: Any) -> Any:
+        def finish(y: TensorLike) -> Any:
             y = np.array(y, arrays[0].dtype)
             y[broken] = np.nan
             return xp.asarray(y)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from deepkit.core.dtypes import float_info
 from deepkit.core.primitive import Primitive, Sample
-from deepkit.core.symbolic import operation
 from deepkit.core.tensor import Tensor, TensorLike
-from deepkit.ops import creation, diagonals, shapes
+from deepkit.ops.arrays import creation, diagonals, shapes
 from deepkit.ops.conversion import as_tensor, promote_floats
 from deepkit.ops.linalg.stacks import matrices, matrix_primitive, same_stack, well_posed, which
 from deepkit.ops.products import matrix_transpose as transposed
+from deepkit.symbolic import operation
 
 _HOPELESS = 1e14  # at this condition number, rounding leaves hardly a right digit in float64
 
@@ -72,7 +73,9 @@ def _solve_jvp(tangents: list[Any], x: Tensor, a: Tensor, b: Tensor, part: str) 
     return _solve(a, db, part=part)
 
 
-def _solve_vjp(dx: Tensor, wanted: Any, x: Tensor, a: Tensor, b: Tensor, part: str) -> list[Any]:
+def _solve_vjp(
+    dx: Tensor, wanted: Sequence[bool], x: Tensor, a: Tensor, b: Tensor, part: str
+) -> list[Any]:
     cut, mirrored = _PARTS[part]
     db = _solve(transposed(a), dx, part=mirrored)
     return [cut(-db @ transposed(x)) if wanted[0] else None, db]
@@ -180,7 +183,9 @@ def _pinv_jvp(tangents: list[Tensor], p: Tensor, a: Tensor, rcond: float) -> Ten
     return rows - rows @ a @ p + columns - p @ a @ columns - p @ da @ p
 
 
-def _pinv_vjp(dp: Tensor, wanted: Any, p: Tensor, a: Tensor, rcond: float) -> list[Tensor]:
+def _pinv_vjp(
+    dp: Tensor, wanted: Sequence[bool], p: Tensor, a: Tensor, rcond: float
+) -> list[Tensor]:
     # Each term of the formula has the same form as its own transpose.
     return [_pinv_jvp([dp], transposed(p), transposed(a), rcond)]
 
@@ -197,7 +202,7 @@ _pinv = matrix_primitive(
 
 def rounding_level(a: Tensor) -> float:
     """Return the fraction of the largest singular value below which others may be mere rounding."""
-    return max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
+    return max(a.shape[-2:]) * float(float_info(a.dtype).eps)
 
 
 @operation
@@ -223,7 +228,7 @@ def lstsq(a: TensorLike, b: TensorLike, rcond: float | None = None) -> Tensor:
     a, b = promote_floats(a, b)
     a = matrices("lstsq", a)
     if rcond is None or rcond < 0:
-        rcond = rounding_level(a) if rcond is None else float(np.finfo(a.dtype).eps)
+        rcond = rounding_level(a) if rcond is None else float(float_info(a.dtype).eps)
     # The pseudo-inverse may have large entries that cancel, so it isn't rounded on the way.
     x = _with_columns("lstsq", a.astype("float64"), b, lambda a, b: pinv(a, rcond) @ b)
     return x.astype(a.dtype)

@@ -12,6 +12,7 @@
 static struct { unsigned x; } threadIdx, blockIdx;
 
 template <class To, class From> static To bits(From x) { To y; memcpy(&y, &x, sizeof y); return y; }
+static int __float_as_int(float x) { return bits<int>(x); }
 static float __int_as_float(unsigned x) { return bits<float>(x); }
 static double __longlong_as_double(unsigned long long x) { return bits<double>(x); }
 template <class T> static T atomicAdd(T* at, T x) { T old = *at; *at += x; return old; }

@@ -17,6 +17,7 @@ ROW_MODES = ("one_hot", "multi_hot", "count")
 LAYERS = [
     Case("Normalization", mean=[1.0, 2.0], variance=[4.0, 0.5], invert=True).on((3, 4, 2)),
     Case("CategoryEncoding", 4, "count").on(IDS),
+    Case("HashedCrossing", 1000003, dtype="int32").on(IDS[0], -IDS[1]),
 ]
 
 # Each is on the data to adapt to, or None, and then the data to encode.

@@ -22,6 +22,10 @@ def gru(keras, **options):
 
 LAYERS = [
     Case("Embedding", 5, 3, "normal", "l2", "non_neg", mask_zero=True).on(IDS),
+    Case("ReversibleEmbedding", 5, 3, mask_zero=True).on(IDS),
+    Case("ReversibleEmbedding", 5, 4, True, "normal", "l2", logit_soft_cap=2.0).on(
+        STEPS, reverse=True
+    ),
     Case("Masking", -1.0).on(PADDED),
     Case("SimpleRNN", 3, "relu", go_backwards=True, return_sequences=True, **PENALTIES).on(STEPS),
     Case("LSTM", 3).on(STEPS),
@@ -30,6 +34,11 @@ LAYERS = [
     Case("GRU", 3, reset_after=False, **DROPOUT).on(STEPS, is_random=True),
     Case("RNN", lambda keras: [keras.layers.LSTMCell(3), keras.layers.GRUCell(2)]).on(STEPS),
     Case("Bidirectional", lambda keras: gru(keras, **ALL)).on(STEPS),
+    Case(
+        "Bidirectional",
+        lambda keras: gru(keras, go_backwards=True, **ALL),
+        backward_layer=lambda keras: gru(keras, **ALL),
+    ).on(STEPS),
     Case("TimeDistributed", lambda keras: keras.layers.Conv1D(2, 2)).on((2, 3, 4, 2)),
     Case("ConvLSTM1D", 2, 2, 2, "same", return_sequences=True, **FIRST, **DROPOUT).on(
         (2, 2, 2, 5), is_random=True

@@ -136,5 +136,18 @@ OPTIMIZERS = [
     Case("Ftrl", 0.5, -0.3, 0.2, 0.8, 0.1, 0.2, 0.3),
     Case("Adafactor", 0.1),
     Case("Adafactor", 0.6, -0.5, 1e-3, 2.0, 0.5),
+    Case("Muon"),
+    Case("Muon", 0.1, 0.8, 0.5, 0.3, 1e-2, 0.1, adam_lr_ratio=0.5, nesterov=False, rms_rate=None),
+    Case("Muon", 0.1, exclude_layers=["variable", "dense"], use_ema=True, adam_weight_decay=None),
+    Case("Muon", 0.1, momentum=0.5, ns_steps=2, muon_a=1.5, muon_b=-0.5, muon_c=0.0),
+    Case("LossScaleOptimizer", lambda keras: keras.optimizers.Adam(0.1), 4.0, 2),
+    Case("ScheduleFreeAdamW"),
+    Case("ScheduleFreeAdamW", 0.1, 0.8, 0.5, 1e-2, 3, weight_decay=0.2),
+    Case("ScheduleFreeAdamW", 0.1, gradient_accumulation_steps=2),
+    Case(
+        "MultiOptimizer",
+        lambda keras: keras.optimizers.OptimizerMap(keras.optimizers.Adam(0.1)),
+        loss_scale_factor=4.0,
+    ),
     Case("SGD", lambda keras: keras.optimizers.schedules.ExponentialDecay(0.1, 2, 0.5), 0.9),
 ]

@@ -1,0 +1,1 @@
+"""What makes an object savable: its config, the registry of names, and checks of arguments."""

@@ -1,0 +1,1 @@
+"""The layers that any model may have: dense, activation, dropout, embedding and merging."""

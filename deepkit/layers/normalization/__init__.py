@@ -1,0 +1,1 @@
+"""Layers that keep activations or weights at a steady scale."""

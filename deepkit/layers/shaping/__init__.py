@@ -1,0 +1,1 @@
+"""Layers that change a sample's shape, and have no weights."""

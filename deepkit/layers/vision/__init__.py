@@ -1,0 +1,1 @@
+"""Layers that prepare images, or vary them at random."""

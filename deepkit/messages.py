@@ -1,0 +1,42 @@
+"""The one way out for what deepkit has to say: to the screen, or to `logging`."""
+
+from __future__ import annotations
+
+import logging
+from typing import TextIO
+
+from deepkit.core.world import world
+
+_is_interactive = True
+
+
+def say(text: str, file: TextIO | None = None) -> None:
+    """Print `text`, or log it if interactive logging is off. Of several processes, one logs."""
+    if _is_interactive:
+        print(text, file=file, flush=True)
+    elif not world().rank:
+        logging.getLogger("deepkit").info(text)
+
+
+def disable_interactive_logging() -> None:
+    """Send progress, summaries and callbacks' messages to the logger "deepkit", and draw no bars.
+
+    Their level is INFO, so they show after `logging.basicConfig(level=logging.INFO)`.
+    """
+    global _is_interactive
+    _is_interactive = False
+
+
+def enable_interactive_logging() -> None:
+    """Print progress, summaries and callbacks' messages, as at first."""
+    global _is_interactive
+    _is_interactive = True
+
+
+def is_interactive_logging_enabled() -> bool:
+    """Say whether messages are printed, rather than logged.
+
+    >>> deepkit.config.is_interactive_logging_enabled()
+    True
+    """
+    return _is_interactive

@@ -1,0 +1,1 @@
+"""The ops that layers are made of: activations, convolution, pooling, attention and losses."""

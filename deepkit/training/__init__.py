@@ -1,0 +1,1 @@
+"""What `fit`, `evaluate` and `predict` do. Read `loop` and then `step`."""

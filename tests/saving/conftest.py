@@ -1,1 +1,0 @@
-collect_ignore = ["fixtures"]  # a script in there needs Keras 2
