@@ -11,18 +11,19 @@ test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 check: $(VENV)/.has-check
-	@command -v g++ >/dev/null || { echo 'The GPU tests need g++. Install it.'; exit 1; }
+	@command -v gcc >/dev/null || { echo 'The GPU tests need gcc. Install it.'; exit 1; }
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/oracle tests/gpu tests/distribution
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/oracle tests/distribution
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/gpu
 	$(BIN)/python -m pytest -q tests/pretrained
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/manual
 
 # On a machine with a GPU, and with the Python that is there: nothing is installed.
 gpu-check:
-	$(PYTHON) -m tests.gpu.on_hardware
+	$(PYTHON) -m tests.gpu.on_hardware $(ARGS)
 
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python benchmarks/run.py

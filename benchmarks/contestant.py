@@ -7,30 +7,36 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from workloads import WORKLOADS, data_for, keras_model
+from workloads import ALL, data_for, keras_model
 
 
-def trainer(framework: str, name: str) -> tuple[Callable[[np.ndarray, np.ndarray], object], int]:
+def trainer(
+    framework: str, name: str, precision: str = "float32"
+) -> tuple[Callable[..., Any], int]:
+    """Return a function of `(x, y, epochs=1)` that trains, and the number of trained weights."""
     if framework.startswith("torch"):
         device = "cuda" if os.environ.get("DEEPKIT_DEVICE") == "gpu" else "cpu"
-        return importlib.import_module("torch_models").trainer(name, device, framework != "torch")
+        torch_models = importlib.import_module("torch_models")
+        return torch_models.trainer(name, device, framework != "torch", precision)
     os.environ["KERAS_BACKEND"] = framework
-    model = keras_model(
-        importlib.import_module("deepkit" if framework == "deepkit" else "keras"), name
-    )
+    keras = importlib.import_module("deepkit" if framework == "deepkit" else "keras")
+    if precision == "tf32":
+        keras.set_tf32(True)
+    elif precision != "float32":
+        keras.mixed_precision.set_global_policy(f"mixed_{precision}")
+    model, size = keras_model(keras, name), ALL[name].batch_size
     weights = sum(int(np.prod(weight.shape)) for weight in model.trainable_weights)
-    return lambda x, y: model.fit(x, y, batch_size=WORKLOADS[name].batch_size, verbose=0), weights
+    return lambda x, y, epochs=1: model.fit(x, y, size, epochs, verbose=0), weights
 
 
 def measure(framework: str, name: str, launched: float) -> dict[str, float]:
-    workload = WORKLOADS[name]
+    workload = ALL[name]
     epoch, weights = trainer(framework, name)
     epoch(*data_for(workload._replace(steps=1)))
     first_step = time.time() - launched
-    if os.environ.get("DEEPKIT_DEVICE") == "gpu":  # steps are so short that an epoch needs more
-        workload = workload._replace(steps=4 * workload.steps)
     x, y = data_for(workload)
     seconds = []
     for _ in range(4):  # the first is the warm-up

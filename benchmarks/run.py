@@ -67,10 +67,9 @@ def main() -> None:
         "--peers", nargs="+", choices=list(TITLES)[1:], default=["torch", "jax", "tensorflow"]
     )
     parser.add_argument("--rounds", type=int, default=1, help="take the best of so many turns")
-    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--avx2", action="store_true", help="hold all frameworks to AVX2")
     given = parser.parse_args()
-    os.environ |= {"DEEPKIT_DEVICE": given.device} | (AVX2 if given.avx2 else {})
+    os.environ |= {"DEEPKIT_DEVICE": "cpu"} | (AVX2 if given.avx2 else {})
     frameworks = ["deepkit", *given.peers]
     if missing := [name for name in frameworks if not importlib.util.find_spec(name.split(".")[0])]:
         sys.exit(f"Not installed: {', '.join(missing)}. Run `make benchmark`, or choose --peers.")

@@ -1,11 +1,12 @@
 """The workloads in PyTorch, at its best: channels last, fused Adam, losses on logits."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import nn
-from workloads import WORKLOADS
+from workloads import ALL
 
 
 def tiny() -> nn.Module:
@@ -34,9 +35,9 @@ def autoencoder() -> nn.Module:
     return nn.Sequential(*activated, nn.Upsample(scale_factor=2), nn.Conv2d(32, 1, 3, padding=1))
 
 
-def _conv(channels: int, filters: int, size: int, stride: int) -> nn.Module:
-    conv = nn.Conv2d(channels, filters, size, stride, padding=size // 2, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(filters))
+def _conv(*sizes: int, groups: int = 1, bias: bool = False) -> nn.Module:
+    conv = nn.Conv2d(*sizes, padding=sizes[2] // 2, groups=groups, bias=bias)
+    return nn.Sequential(conv, nn.BatchNorm2d(sizes[1]))
 
 
 class _Residual(nn.Module):
@@ -52,8 +53,7 @@ class _Residual(nn.Module):
 
 def resnet() -> nn.Module:
     blocks = [_Residual(16, 16, 1), _Residual(16, 32, 2), _Residual(32, 64, 2)]
-    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)]
-    return nn.Sequential(_conv(3, 16, 3, 1), nn.ReLU(inplace=True), *blocks, *head)
+    return _classified(64, _conv(3, 16, 3, 1), nn.ReLU(inplace=True), *blocks)
 
 
 class _Recurrent(nn.Module):
@@ -93,8 +93,7 @@ def uneven() -> nn.Module:
 
 def _pooled(*convs: nn.Conv2d) -> nn.Module:
     activated = [each for conv in convs for each in (conv, nn.ReLU(inplace=True))]
-    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(convs[-1].out_channels, 10)]
-    return nn.Sequential(*activated, *head)
+    return _classified(convs[-1].out_channels, *activated)
 
 
 def depthwise() -> nn.Module:
@@ -112,6 +111,61 @@ def wide_conv() -> nn.Module:
     return _pooled(*(nn.Conv2d(256, 256, 3, padding=1) for _ in range(2)))
 
 
+class _Bottleneck(_Residual):
+    """As Keras has it: with biases, and the stride in the first convolution."""
+
+    def __init__(self, channels: int, filters: int, stride: int) -> None:
+        nn.Module.__init__(self)
+        wide, conv = 4 * filters, functools.partial(_conv, bias=True)
+        first, second = conv(channels, filters, 1, stride), conv(filters, filters, 3)
+        relu = nn.ReLU(inplace=True)
+        self.main = nn.Sequential(first, relu, second, relu, conv(filters, wide, 1))
+        self.shortcut = nn.Identity() if channels == wide else conv(channels, wide, 1, stride)
+
+
+def _classified(channels: int, *body: nn.Module) -> nn.Module:
+    return nn.Sequential(*body, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10))
+
+
+def resnet50() -> nn.Module:
+    body = [_conv(3, 64, 7, 2, bias=True), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
+    channels = 64
+    for filters, blocks, stride in ((64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)):
+        for block in range(blocks):
+            body.append(_Bottleneck(channels, filters, 1 if block else stride))
+            channels = 4 * filters
+    return _classified(channels, *body)
+
+
+resnet50_224 = resnet50
+
+
+class _Inverted(nn.Module):
+    def __init__(self, channels: int, filters: int, stride: int, expansion: int) -> None:
+        super().__init__()
+        wide, relu = channels * expansion, nn.ReLU6(inplace=True)
+        widen = [_conv(channels, wide, 1), relu] if expansion > 1 else []
+        depthwise = _conv(wide, wide, 3, stride, groups=wide)
+        self.main = nn.Sequential(*widen, depthwise, relu, _conv(wide, filters, 1))
+        self.is_residual = channels == filters and stride == 1
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x + self.main(x) if self.is_residual else self.main(x)
+
+
+def mobilenet_v2() -> nn.Module:
+    body = [_conv(3, 32, 3, 2), nn.ReLU6(inplace=True), _Inverted(32, 16, 1, 1)]
+    channels, stages = (
+        16,
+        [(24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)],
+    )
+    for filters, blocks, stride in stages:
+        for block in range(blocks):
+            body.append(_Inverted(channels, filters, 1 if block else stride, 6))
+            channels = filters
+    return _classified(1280, *body, _conv(channels, 1280, 1), nn.ReLU6(inplace=True))
+
+
 def as_tensor(array: np.ndarray, device: str = "cpu") -> torch.Tensor:
     tensor = torch.from_numpy(array).to(device)
     return tensor.permute(0, 3, 1, 2) if array.ndim == 4 else tensor
@@ -122,27 +176,37 @@ def torch_model(name: str, device: str = "cpu") -> nn.Module:
 
 
 def trainer(
-    name: str, device: str = "cpu", compiled: bool = False
-) -> tuple[Callable[[np.ndarray, np.ndarray], None], int]:
-    """Return a function that trains for one epoch, and the number of trained weights."""
-    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
-    workload, model = WORKLOADS[name], torch_model(name, device)
+    name: str, device: str = "cpu", compiled: bool = False, precision: str = "float32"
+) -> tuple[Callable[..., None], int]:
+    """Return a function of `(x, y, epochs=1)` that trains, and the number of trained weights."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
+    torch.backends.cudnn.benchmark = True
+    workload, model = ALL[name], torch_model(name, device)
     weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.Adam(weights, eps=1e-7, fused=True)
     loss = nn.BCEWithLogitsLoss() if workload.reconstructs else nn.CrossEntropyLoss()
+    scaler = torch.amp.GradScaler(device) if precision == "float16" else None
 
     def forward(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return loss(model(x), y)
 
+    if precision.endswith("16"):
+        forward = torch.autocast(device, getattr(torch, precision))(forward)
     step = torch.compile(forward, mode="reduce-overhead") if compiled else forward
 
-    def epoch(x: np.ndarray, y: np.ndarray) -> None:
+    def train(x: np.ndarray, y: np.ndarray, epochs: int = 1) -> None:
         inputs, targets = as_tensor(x, device), as_tensor(y, device)
-        for rows in torch.randperm(len(x), device=device).split(workload.batch_size):
-            optimizer.zero_grad()
-            step(inputs[rows], targets[rows]).backward()
-            optimizer.step()
+        for _ in range(epochs):
+            for rows in torch.randperm(len(x), device=device).split(workload.batch_size):
+                optimizer.zero_grad()
+                if scaler is None:
+                    step(inputs[rows], targets[rows]).backward()
+                    optimizer.step()
+                else:
+                    scaler.scale(step(inputs[rows], targets[rows])).backward()
+                    scaler.step(optimizer)
+                    scaler.update()
         if device != "cpu":
             torch.cuda.synchronize()
 
-    return epoch, sum(parameter.numel() for parameter in weights)
+    return train, sum(parameter.numel() for parameter in weights)

@@ -10,6 +10,7 @@ class Workload(NamedTuple):
     batch_size: int
     steps: int  # in an epoch
     reconstructs: bool = False  # whether the target is the input rather than a class
+    application: str | None = None  # the whole model's name in `applications`
 
 
 WORKLOADS = {
@@ -30,7 +31,12 @@ WORKLOADS |= {
     # Layers that outgrow the cache.
     "wide_mlp": Workload((784,), 256, 10),
     "wide_conv": Workload((14, 14, 256), 32, 5),
+    # What courses fine-tune.
+    "resnet50": Workload((96, 96, 3), 16, 4, application="ResNet50"),
+    "mobilenet_v2": Workload((96, 96, 3), 16, 10, application="MobileNetV2"),
 }
+FOR_GPUS = {"resnet50_224": Workload((224, 224, 3), 64, 8, application="ResNet50")}
+ALL = WORKLOADS | FOR_GPUS
 
 
 def data_for(workload: Workload) -> tuple[np.ndarray, np.ndarray]:
@@ -130,12 +136,16 @@ def wide_conv(layers: Any, x: Any) -> Any:
 
 def keras_model(keras: Any, name: str) -> Any:
     """Return the compiled model, built with `keras` or with `deepkit`."""
-    workload = WORKLOADS[name]
-    inputs = keras.Input(workload.input_shape)
-    outputs, loss = globals()[name](keras.layers, inputs), "binary_crossentropy"
-    if not workload.reconstructs:
-        outputs = keras.layers.Dense(10, activation="softmax")(outputs)
-        loss = "sparse_categorical_crossentropy"
-    model = keras.Model(inputs, outputs)
-    model.compile("adam", loss)
+    workload = ALL[name]
+    if workload.application:
+        make = getattr(keras.applications, workload.application)
+        model = make(weights=None, input_shape=workload.input_shape, classes=10)
+    else:
+        inputs = keras.Input(workload.input_shape)
+        outputs = globals()[name](keras.layers, inputs)
+        if not workload.reconstructs:
+            outputs = keras.layers.Dense(10, activation="softmax")(outputs)
+        model = keras.Model(inputs, outputs)
+    losses = ["sparse_categorical_crossentropy", "binary_crossentropy"]
+    model.compile("adam", losses[workload.reconstructs])
     return model

@@ -13,7 +13,7 @@ from deepkit.autodiff.matrices import hessian, hvp, jacobian, laplacian, nesting
 from deepkit.autodiff.nan import detect_nan
 from deepkit.autodiff.tape import GradientTape
 from deepkit.autodiff.transforms import grad, jvp, value_and_grad, vjp
-from deepkit.compiler.backends import set_tf32
+from deepkit.compiler.backends import set_deterministic, set_tf32
 from deepkit.compiler.eager import by_kernel
 from deepkit.compiler.jit import jit
 from deepkit.compiler.listing import trace
@@ -136,6 +136,7 @@ __all__ = [
     "regularizers",
     "remat",
     "saving",
+    "set_deterministic",
     "set_tf32",
     "trace",
     "tree",

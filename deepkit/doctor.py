@@ -35,7 +35,10 @@ def _processor() -> str:
 
 
 def _cache() -> str:
-    folder = cache_folder()
+    try:
+        folder = cache_folder()
+    except ImportError:
+        return "none, since platformdirs is missing. DEEPKIT_CACHE may name a folder"
     sizes = [file.stat().st_size for file in folder.glob("kernels/*")]
     nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     state = "" if os.access(nearest, os.W_OK) else ", read-only"
@@ -52,7 +55,7 @@ def _gpus() -> Iterator[tuple[str, str]]:
     for number in range(runtime.getDeviceCount()):
         found = runtime.getDeviceProperties(number)
         yield f"gpu:{number}", f"{found['name'].decode()}, {found['totalGlobalMem'] / 2**30:.0f} GB"
-    for name in ("cublas", "cudnn"):
+    for name in ("cublas", "cublasLt", "cudnn"):
         try:
             library(name)
         except LibraryError as error:

@@ -54,10 +54,11 @@ class Choices(NamedTuple):
     """What a program is made for, besides its graph."""
 
     device: str
-    tf32: bool
+    tf32: bool = False
+    deterministic: bool = False
 
 
-ON_CPU = Choices(CPU, tf32=False)
+ON_CPU = Choices(CPU)
 _tf32 = False
 
 
@@ -73,6 +74,17 @@ def set_tf32(enabled: bool) -> None:
     _tf32 = bool(enabled)
 
 
+def set_deterministic(enabled: bool) -> None:
+    """Make a GPU give the same bits in every run, as the CPU always does.
+
+    cuDNN's algorithms are then chosen by rule instead of by timing them, and an Embedding's
+    gradient is summed on the host. It is off at first, since both cost time.
+
+    >>> deepkit.set_deterministic(False)
+    """
+    gpus.is_deterministic = bool(enabled)
+
+
 def choices_for(arguments: Sequence[Array], largest: Variable | None) -> Choices:
     """Run where a `device` block says; else beside the arguments on a GPU, or the weights."""
     if "cupy" not in sys.modules and (stated_device.get() or default_device()) == CPU:
@@ -80,9 +92,9 @@ def choices_for(arguments: Sequence[Array], largest: Variable | None) -> Choices
     chosen = stated_device.get()
     for array in arguments if chosen is None else ():
         if not isinstance(array, HOST_ARRAYS):
-            return Choices(device_of(array), _tf32)
+            return Choices(device_of(array), _tf32, gpus.is_deterministic)
     chosen = chosen or (current_device() if largest is None else largest.device)
-    return Choices(chosen, _tf32 and chosen != CPU)
+    return Choices(CPU) if chosen == CPU else Choices(chosen, _tf32, gpus.is_deterministic)
 
 
 class _WithLateWrites:
@@ -110,10 +122,11 @@ def make_program(
     if any(variable.dtype == STRING for variable in writes):
         return _WithLateWrites(graph, reads, writes, choices)
     if choices.device != CPU:
+        from deepkit.compiler.cuda.libraries import Options
         from deepkit.compiler.cuda.program import GpuProgram
 
         try:
-            return GpuProgram(graph, reads, writes, *choices)
+            return GpuProgram(graph, reads, writes, Options(*choices))
         except gpus.cupy().cuda.compiler.CompileException as error:
             warn(f"NVRTC refuses deepkit's kernels, so each op runs by itself on CuPy. {error}")
             return Replay(graph, reads, writes)

@@ -27,11 +27,13 @@ from deepkit.core.tensor import Shape
 
 # These are free to repeat.
 VIEWS = frozenset({"reshape", "permute", "broadcast", "slice", "unfold", "iota", "scaled"})
+VIEWS |= {"pieces"}
 CONTRACTIONS = frozenset({"matmul", "conv", "conv_input_grad", "partial_kernel_grad"})
+LIBRARY_CALLS = frozenset({"gemm", "cudnn"})  # on a GPU
 SCATTER = "scatter_add"  # its loop goes through its operand, so no other op can share it
 _SAME_PLACE = frozenset({"cast", "check_range", "copy"})
 _REDUCTIONS = frozenset({"sum", "max", "min", "argmax", "argmin"})
-_READ_ONCE = _REDUCTIONS | {"embed", "concatenate", "fold", "permute", "slice"}
+_READ_ONCE = _REDUCTIONS | {"embed", "concatenate", "fold", "permute", "slice", "pieces"}
 
 _CHEAP = {"add", "subtract", "multiply", "negative", "relu", "greater", "less", "equal", "cast"}
 _MOST_REPEATS = 8  # of a cheap op
@@ -39,6 +41,8 @@ _MOST_REPEATS = 8  # of a cheap op
 # These bound the size of a kernel, and the recursion that emits it.
 MAX_NODES, MAX_DEPTH = 96, 32
 _LARGE = 4096  # elements, from which on memory matters more than code
+
+_Test = Callable[[Node], bool]
 
 
 class Use(enum.Enum):
@@ -112,7 +116,9 @@ class Group:
 
     @property
     def may_fail(self) -> bool:
-        return not self.native or any(node.name == "check_range" for node in self.nodes)
+        if not self.native:
+            return self.nodes[0].name not in LIBRARY_CALLS
+        return any(node.name == "check_range" for node in self.nodes)
 
     def __str__(self) -> str:
         return f"{self.shape} {' + '.join(node.name for node in self.nodes)}"
@@ -133,13 +139,27 @@ def _is_cheap(node: Node) -> bool:
     return all(x.node is not None and x.dtype.itemsize <= node.output.dtype.itemsize for x in large)
 
 
-def _stored_values(graph: Graph, is_native: Callable[[Node], bool]) -> set[Value]:
+def _is_short(node: Node) -> bool:
+    return node.name not in _REDUCTIONS or node.inputs[0].size < _LARGE
+
+
+class Rules(NamedTuple):
+    """What a back end says of an op."""
+
+    is_native: _Test  # it has a kernel
+    may_repeat: _Test = _is_cheap
+    may_nest: _Test = (
+        _is_short  # inside a reduction or a concatenation, where threads don't share it
+    )
+
+
+def _stored_values(graph: Graph, rules: Rules) -> set[Value]:
     """Step 1, from the outputs backwards."""
     stored = set(graph.outputs)
     sites: dict[Value, set[_Site]] = defaultdict(set)
     often: set[Value] = set()  # each element is needed more than once
     repeated: set[Value] = set()  # and that, within one group
-    reduced: set[Value] = set()  # it would be computed inside a reduction
+    nested: set[Value] = set()  # it would be computed inside a reduction or a concatenation
     depths: dict[Value, int] = defaultdict(int)
     sizes: dict[Node, int] = defaultdict(int)
     has_contraction: set[Node] = set()
@@ -150,9 +170,9 @@ def _stored_values(graph: Graph, is_native: Callable[[Node], bool]) -> set[Value
             return False
         if node.name in VIEWS:
             return True
-        if node.name in _REDUCTIONS and value in reduced and node.inputs[0].size >= _LARGE:
-            return False  # the outer one would leave too few results to share out
-        if _is_cheap(node) and value not in repeated and len(sites[value]) <= _MOST_REPEATS:
+        if value in nested and not rules.may_nest(node):
+            return False
+        if rules.may_repeat(node) and value not in repeated and len(sites[value]) <= _MOST_REPEATS:
             return True
         if len(sites[value]) > 1 or value in often:
             return False
@@ -162,7 +182,7 @@ def _stored_values(graph: Graph, is_native: Callable[[Node], bool]) -> set[Value
         return sizes[site.root] < MAX_NODES
 
     for node in reversed(graph.nodes):
-        if not is_native(node):
+        if not rules.is_native(node):
             stored.update(node.inputs, node.outputs)
             continue
         value = node.output
@@ -171,7 +191,7 @@ def _stored_values(graph: Graph, is_native: Callable[[Node], bool]) -> set[Value
             sites[value], depths[value] = {_Site(node, None)}, 0
             often.discard(value)
             repeated.discard(value)
-            reduced.discard(value)
+            nested.discard(value)
         site = next(iter(sites[value]))
         sizes[site.root] += node.name not in VIEWS
         if node.name in CONTRACTIONS:
@@ -180,8 +200,8 @@ def _stored_values(graph: Graph, is_native: Callable[[Node], bool]) -> set[Value
             use = _use(node, operand)
             sites[operand].add(site if use is Use.ALIGNED else _Site(site.root, (node, place)))
             depths[operand] = max(depths[operand], depths[value] + 1)
-            if node.name in _REDUCTIONS or value in reduced:
-                reduced.add(operand)
+            if node.name in _REDUCTIONS or node.name == "concatenate" or value in nested:
+                nested.add(operand)
             if use is Use.OFTEN or value in repeated:
                 repeated.add(operand)
             if use is Use.IN_MEMORY:
@@ -280,20 +300,20 @@ def _join(host: Group, group: Group, dependencies: Dependencies) -> None:
     dependencies.producer.update(dict.fromkeys(group.outputs, host))
 
 
-def fuse(graph: Graph, is_native: Callable[[Node], bool]) -> tuple[list[Group], Dependencies]:
-    """Divide a graph into groups. `is_native` says which ops the back end has kernels for."""
-    stored = _stored_values(graph, is_native)
+def fuse(graph: Graph, rules: Rules) -> tuple[list[Group], Dependencies]:
+    """Divide a graph into groups."""
+    stored = _stored_values(graph, rules)
     groups: list[Group] = []
     dependencies = Dependencies()
     readers: dict[Value | None, list[Group]] = defaultdict(list)
     for node in graph.nodes:
-        if not is_native(node):
+        if not rules.is_native(node):
             loads = dict.fromkeys(node.inputs, False)
             group = Group([node], list(node.outputs), loads, native=False)
         elif node.output in stored:
             group = _group_of(node, stored)
             hosts = [g for g in dependencies.producers(group) if _can_join(g, group, dependencies)]
-            largest = max(group.loads, key=lambda value: value.size, default=None)
+            largest = max(group.loads, key=lambda x: (x.size, x.node is not None), default=None)
             others = reversed(readers[largest][-8:])
             hosts = hosts or [g for g in others if _is_sibling(g, group, dependencies)]
             for value in group.loads:

@@ -24,7 +24,7 @@ from deepkit.compiler.state.snapshot import is_atom
 from deepkit.compiler.trace import ARRAY, CallTracer, Trace, fill
 from deepkit.core import nest
 from deepkit.core.aliases import Array, Function
-from deepkit.core.devices import placed
+from deepkit.core.devices import copied, placed
 from deepkit.core.errors import TracedValueError, WrongGuess, warn
 from deepkit.core.levels import open_levels
 from deepkit.core.phase import autocast_dtype, stated_phase
@@ -157,7 +157,7 @@ def _remember(table: dict[Hashable, Any], key: Hashable, value: object, most: in
 
 def _run_eagerly(passing: Passing, arrays: list[Array]) -> Any:
     with Transaction():
-        result = passing.call([wrap(placed(array.copy())) for array in arrays])
+        result = passing.call([wrap(placed(copied(array))) for array in arrays])
     passing.pass_back()
     return result
 

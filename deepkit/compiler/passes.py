@@ -16,7 +16,13 @@ from deepkit.core.tracer import Tracer
 from deepkit.ops.arrays.slicing import embed
 
 # Takes a primitive, its operands and parameters. Returns the result in other ops, or None.
+# Halves are widened before that, unless there is a rewrite for "<name> of halves".
 Rewrite = Callable[..., Any]
+
+
+def never_eager(*arguments: Any, **params: Any) -> Any:
+    """The forward of an op that a rewrite makes for one back end's kernels or libraries."""
+    raise AssertionError("This op exists only in a compiled step.")
 
 
 class _Simplifier(Tracer):
@@ -34,19 +40,23 @@ class _Simplifier(Tracer):
             return value
         return self.small_constants.setdefault(constant_key(value.constant), value)
 
+    def _rewritten(
+        self, name: str, op: Primitive, operands: Sequence[Tensor], params: Params
+    ) -> Any:
+        return self.rewrites[name](op, *operands, **params) if name in self.rewrites else None
+
     def apply(self, primitive: Primitive, operands: Sequence[Tensor], params: Params) -> Any:
         if any(map(primitive.widens, operands)):
-            return primitive.in_float32(operands, params)
+            rewritten = self._rewritten(f"{primitive.name} of halves", primitive, operands, params)
+            return primitive.in_float32(operands, params) if rewritten is None else rewritten
         if primitive.name == "all_sum":  # the other processes count on each of these
             return super().apply(primitive, operands, params)
-        if operands and all(map(is_plain, operands)):
+        if operands and all(map(is_plain, operands)) and primitive.forward is not never_eager:
             sizes = [math.prod(shape) for shape, _ in primitive.infer(operands, params)]
             if sum(sizes) <= max(x.size for x in operands):  # a broadcast is cheaper left as it is
                 return EAGER.apply(primitive, operands, params)
-        if primitive.name in self.rewrites:
-            rewritten = self.rewrites[primitive.name](primitive, *operands, **params)
-            if rewritten is not None:
-                return rewritten
+        if (rewritten := self._rewritten(primitive.name, primitive, operands, params)) is not None:
+            return rewritten
         key = (primitive, *map(self.value_of, operands), *sorted(params.items()))
         try:
             hash(key)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from deepkit.compiler.fusion import Dependencies, Group, fuse
-from deepkit.compiler.passes import Rewrite, simplify
+from deepkit.compiler.fusion import Dependencies, Group, Rules, fuse
 from deepkit.core.graph import Graph, Node, Value
 from deepkit.core.primitive import Primitive
 from deepkit.core.variable import Variable
@@ -54,27 +53,21 @@ def _copy_of(value: Value) -> Node:
     return node
 
 
-def _with_own_outputs(graph: Graph) -> Graph:
+def with_own_outputs(graph: Graph, may_write: Callable[[Node], bool] = bool) -> Graph:
     """Copy the outputs that are inputs, constants or repeats: each goes to its own memory."""
     nodes, outputs = list(graph.nodes), dict[Value, None]()
     for value in graph.outputs:
-        if value.node is None or value in outputs:
+        if value.node is None or value in outputs or not may_write(value.node):
             nodes.append(_copy_of(value))
             value = nodes[-1].output
         outputs[value] = None
     return Graph(graph.inputs, nodes, list(outputs))
 
 
-def make_plan(
-    graph: Graph,
-    reads: list[Variable],
-    writes: list[Variable],
-    rewrites: Mapping[str, Rewrite],
-    is_native: Callable[[Node], bool],
-) -> Plan:
-    """Simplify and fuse a graph, and order its writes after all that could fail."""
-    graph = _with_own_outputs(simplify(graph, rewrites))
-    groups, dependencies = fuse(graph, is_native)
+def make_plan(graph: Graph, reads: list[Variable], writes: list[Variable], rules: Rules) -> Plan:
+    """Fuse a simplified graph, and order its writes after all that could fail."""
+    graph = with_own_outputs(graph)
+    groups, dependencies = fuse(graph, rules)
     arguments, results = len(graph.inputs) - len(reads), len(graph.outputs) - len(writes)
     old_values = dict(zip(reads, graph.inputs[arguments:], strict=True))
     plan = Plan(
@@ -102,7 +95,8 @@ def make_plan(
             continue
         old, writer = old_values.get(variable), dependencies.producer[new]
         first = risky + readers[old]
-        overwrites_safely = not writer.may_fail and (old is None or writer.loads.get(old, True))
+        in_place = old is None or writer.loads.get(old, True)
+        overwrites_safely = writer.native and not writer.may_fail and in_place
         if not overwrites_safely or any(dependencies.precedes(writer, group) for group in first):
             copy = _copy_of(new)
             writer, new = Group([copy], [copy.output], {new: True}), copy.output

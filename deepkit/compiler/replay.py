@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from deepkit.core.aliases import Array
-from deepkit.core.devices import current_device, moved
+from deepkit.core.devices import copied, current_device, moved
 from deepkit.core.graph import Graph
 from deepkit.core.tensor import Tensor, wrap
 from deepkit.core.variable import Variable, commit, stored
@@ -20,7 +20,7 @@ class Replay:
     def evaluate(self, arguments: Sequence[Array]) -> list[Tensor]:
         """Return the results and the variables' new values, without assigning those."""
         # Copies, since a result may be a view of an argument that its owner goes on to change.
-        tensors = [wrap(moved(array.copy(), current_device())) for array in arguments]
+        tensors = [wrap(moved(copied(array), current_device())) for array in arguments]
         return self.graph.evaluate([*tensors, *map(stored, self.reads)])
 
     def run(self, arguments: Sequence[Array]) -> list[Tensor]:

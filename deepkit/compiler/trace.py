@@ -11,7 +11,7 @@ import numpy as np
 from deepkit.compiler.state.guard import Guard
 from deepkit.core import nest
 from deepkit.core.aliases import Array, Function, Nest
-from deepkit.core.devices import placed, to_host
+from deepkit.core.devices import copied, placed, to_host
 from deepkit.core.errors import user_line
 from deepkit.core.graph import Value
 from deepkit.core.levels import outside_levels
@@ -91,7 +91,7 @@ class CallTracer(Tracer):
         with outside_levels():
             for argument, array in zip(self.arguments, self.arrays, strict=True):
                 if argument not in self._known:
-                    self._known[argument] = wrap(placed(array.copy()))
+                    self._known[argument] = wrap(placed(copied(array)))
             self._known |= {each: tensor for tensor, each in self.captured.items()}
             self._known |= {x: stored(v) for v, x in self.reads.items() if x not in self._known}
         result = self.compute(value, self._known)

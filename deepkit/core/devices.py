@@ -18,9 +18,13 @@ from deepkit.core import gpus
 from deepkit.core.aliases import Array, Function, Params
 from deepkit.core.errors import warn
 from deepkit.core.levels import is_tracing
+from deepkit.core.rows import Rows
 
 HOST_ARRAYS = (np.ndarray, np.generic)
 CPU = "cpu"
+
+_ON_HOST = contextlib.nullcontext()
+_UPLOAD_BYTES = 2**22
 
 stated_device: ContextVar[str | None] = ContextVar("stated_device", default=None)
 
@@ -28,25 +32,37 @@ stated_device: ContextVar[str | None] = ContextVar("stated_device", default=None
 pending_checks: set[Callable[[], None]] = set()
 
 
-@functools.cache
-def checked_device(name: str) -> str:
-    """Return "cpu" or "gpu:<number>" for a device that works, or explain."""
+def _number_of(name: str) -> int | None:
+    """Return a GPU's number, or None for the CPU."""
     match = re.fullmatch(r"/?(?:(cpu)(?::0)?|(?:gpu|cuda)(?::(\d+))?)", str(name).strip().lower())
     if match is None:
         raise ValueError(f"A device is 'cpu', 'gpu' or 'gpu:0', 'gpu:1', ..., but got {name!r}.")
-    if match[1]:
+    return None if match[1] else int(match[2] or 0)
+
+
+@functools.cache
+def checked_device(name: str) -> str:
+    """Return "cpu" or "gpu:<number>" for a device that works, or explain."""
+    if (number := _number_of(name)) is None:
         return CPU
-    if problem := gpus.obstacle(int(match[2] or 0)):
+    if problem := gpus.obstacle(number):
         raise RuntimeError(f"The device {name!r} can't be used. {problem}")
-    return f"gpu:{int(match[2] or 0)}"
+    return f"gpu:{number}"
+
+
+def may_have_gpu() -> bool:
+    return bool(importlib.util.find_spec("cupy")) and gpus.has_driver()
 
 
 @functools.cache
 def default_device() -> str:
     """Return `DEEPKIT_DEVICE`, or else the first GPU if there is one."""
     if name := os.environ.get("DEEPKIT_DEVICE"):
+        # Make it CuPy's own too: going back to GPU 0 after each op would open that one.
+        if (number := _number_of(name)) and not gpus.absence(number):
+            gpus.cupy().cuda.Device(number).use()
         return checked_device(name)
-    if not (importlib.util.find_spec("cupy") and gpus.has_driver()):
+    if not may_have_gpu():
         return CPU
     if problem := gpus.obstacle():
         warn(f"deepkit runs on the CPU. {problem} `DEEPKIT_DEVICE=cpu` silences this.")
@@ -79,7 +95,7 @@ def device(name: str) -> Iterator[None]:
 def is_device_array(data: object) -> bool:
     """Say whether `data` is a CuPy array, without importing CuPy."""
     cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(data, cupy.ndarray)
+    return cupy is not None and isinstance(data, (cupy.ndarray, Rows))
 
 
 def device_of(array: Array) -> str:
@@ -107,7 +123,36 @@ def moved(array: Array, target: str) -> Array:
     if target == CPU:
         return to_host(array)
     with selected(target):
+        if isinstance(array, HOST_ARRAYS):
+            return _uploaded(np.asarray(array))
+        # One GPU can't follow strides in another's memory.
+        return (array if array.flags.c_contiguous else copied(array)).copy()
+
+
+def _uploaded(array: np.ndarray) -> Array:
+    if array.nbytes <= _UPLOAD_BYTES:
         return gpus.cupy().asarray(array)
+    # `asarray` would pin as much of the host's memory as the array takes, and keep it.
+    result = gpus.cupy().empty(array.shape, array.dtype)
+    step = max(len(array) * _UPLOAD_BYTES // array.nbytes, 1)
+    for start in range(0, len(array), step):
+        result[start : start + step].set(np.ascontiguousarray(array[start : start + step]))
+    return result
+
+
+def beside(array: Array) -> contextlib.AbstractContextManager[object]:
+    """Return the context in which to copy or convert an array. CuPy works on its current GPU."""
+    return _ON_HOST if isinstance(array, HOST_ARRAYS) else array.device
+
+
+def copied(array: Array) -> Array:
+    with beside(array):
+        return array.copy()
+
+
+def by_host(forward: Function, xp: Any, *arrays: Array, **params: Any) -> Array:
+    """Compute with NumPy what CuPy refuses or does differently, and bring the result back."""
+    return xp.asarray(forward(np, *map(to_host, arrays), **params))
 
 
 def placed(array: Array) -> Array:

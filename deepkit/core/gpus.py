@@ -8,6 +8,9 @@ import os
 from typing import Any
 
 _OLD_DRIVER, _STUB_DRIVER, _NO_DEVICE = 35, 34, 100  # CUDA's error codes
+_OLDEST_CUPY = 14
+
+is_deterministic = False
 
 
 def cupy() -> Any:
@@ -26,10 +29,29 @@ def has_driver() -> bool:
 
 def obstacle(number: int = 0) -> str | None:
     """Return why GPU `number` can't be used and what to do about it, or None if it can."""
+    if problem := absence(number):
+        return problem
+    try:
+        with cupy().cuda.Device(number):
+            (cupy().zeros(1) + 1).get()
+    except Exception as error:  # CuPy's errors share no base class
+        return (
+            f"CuPy can't run a kernel ({error}). Install the whole extra: `pip install '.[gpu]'`."
+        )
+    return None
+
+
+def absence(number: int = 0) -> str | None:
+    """Look for an obstacle without opening any GPU, which would cost it a context's memory."""
     try:
         xp = cupy()
     except ImportError as error:
         return f"CuPy is missing ({error}). Install deepkit with its extra: `pip install '.[gpu]'`."
+    if int(xp.__version__.partition(".")[0]) < _OLDEST_CUPY:
+        return (
+            f"CuPy {xp.__version__} is too old: deepkit needs {_OLDEST_CUPY} or later. Uninstall "
+            "it, and then `pip install '.[gpu]'`."
+        )
     no_driver = "NVIDIA's driver is missing. Install it; in a container, pass `--gpus all`."
     try:
         if not xp.cuda.runtime.driverGetVersion():
@@ -49,12 +71,5 @@ def obstacle(number: int = 0) -> str | None:
         return (
             f"The device is missing: the driver shows {count} GPUs, numbered from 0. Check "
             "`nvidia-smi` and CUDA_VISIBLE_DEVICES."
-        )
-    try:
-        with xp.cuda.Device(number):
-            (xp.zeros(1) + 1).get()
-    except Exception as error:  # CuPy's errors share no base class
-        return (
-            f"CuPy can't run a kernel ({error}). Install the whole extra: `pip install '.[gpu]'`."
         )
     return None

@@ -14,7 +14,9 @@ from deepkit.core.aliases import Array, Nest, Params
 from deepkit.core.budget import afford, current_budget
 from deepkit.core.devices import (
     HOST_ARRAYS,
+    beside,
     compute,
+    copied,
     current_device,
     device_of,
     is_device_array,
@@ -85,7 +87,7 @@ class Readable(Operand):
         return np.asarray(array) if isinstance(array, HOST_ARRAYS) else array
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._on_device().copy().__dlpack__(**options)  # the receiver may write to it
+        return copied(self._on_device()).__dlpack__(**options)  # the receiver may write to it
 
     def __dlpack_device__(self) -> Any:
         return self._on_device().__dlpack_device__()
@@ -322,7 +324,8 @@ def to_array(data: TensorLike, dtype: DType | None = None) -> Any:
     if isinstance(data, Readable):
         data = data._host()
     if is_device_array(data):
-        return data.astype(dtype or data.dtype)
+        with beside(data):
+            return data.astype(dtype or data.dtype)
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         data = np.from_dlpack(data)
     may_be_text = isinstance(data, (list, tuple, str, bytes)) and (dtype is None or dtype == STRING)

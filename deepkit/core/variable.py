@@ -15,6 +15,7 @@ from deepkit.core.budget import afford_weight, within
 from deepkit.core.devices import (
     CPU,
     checked_device,
+    copied,
     current_device,
     device,
     device_of,
@@ -99,6 +100,7 @@ class Variable(Readable, Watched, unwatched="_tensor _private _home"):
         self.constraint: Callable[[Any], Any] | None = None
         self._freezes = self.trainable  # whether it follows its layer's `trainable`
         self._private = False  # True while nobody else holds the array, so a step may overwrite it
+        self._home = None  # now, since a guard takes a new attribute for a change
 
     @property
     def value(self) -> Tensor:
@@ -137,7 +139,7 @@ class Variable(Readable, Watched, unwatched="_tensor _private _home"):
             with step_lock:  # another thread's step may be about to overwrite it
                 self.__dict__["_private"] = False
                 if self._tensor is self._home:
-                    self.__dict__["_tensor"] = wrap(self._tensor._value.copy())
+                    self.__dict__["_tensor"] = wrap(copied(self._tensor._value))
                 value = self._tensor
         for level in open_levels.get():
             value = level.read(self, value)

@@ -12,8 +12,9 @@ import numpy as np
 from deepkit.configs.arguments import number
 from deepkit.core import gpus, nest
 from deepkit.core.aliases import Array, Nest
-from deepkit.core.devices import CPU, device_of, is_device_array, moved, selected
+from deepkit.core.devices import CPU, beside, device_of, is_device_array, moved, selected
 from deepkit.core.dtypes import DType, is_float
+from deepkit.core.rows import Rows
 from deepkit.core.tensor import Readable, TensorLike, as_strings
 from deepkit.core.world import world
 from deepkit.data.batches import Batch, Batches, Portion
@@ -78,9 +79,10 @@ class Floats(NamedTuple):
 
 
 def _with_floats(array: Array, floats: DType | None) -> Array:
-    return (
-        array if floats is None or not is_float(array.dtype) else array.astype(floats, copy=False)
-    )
+    if floats is None or not is_float(array.dtype) or array.dtype == floats:
+        return array
+    with beside(array):
+        return array.astype(floats)
 
 
 def count_samples(parts: Batch) -> int:
@@ -145,6 +147,7 @@ class ArrayBatches(Batches):
         self.length = -(-self.samples // batch_size)
         self.seed, self.passes = fresh_seed() if shuffle else 0, 0
         self.given = 0  # batches of the latest pass
+        self._is_kept = False  # on a GPU, for steps that gather their own rows
 
     def position(self) -> tuple[int, int, int]:
         """Return what `seek` needs to go on from here."""
@@ -164,10 +167,17 @@ class ArrayBatches(Batches):
             return
         with selected(device):
             free, _ = gpus.cupy().cuda.runtime.memGetInfo()
-        distinct = {id(array): array for array in arrays}  # an autoencoder's target is its input
+        # An autoencoder's target is its input.
+        distinct = {(id(x), floats): x for x, floats in self._with_dtypes() if x is not None}
+        self._is_kept = True
         if sum(x.nbytes for x in distinct.values() if device_of(x) != device) <= free // 2:
-            uploaded = {key: moved(array, device) for key, array in distinct.items()}
-            self.parts = nest.map_leaves(lambda array: uploaded.get(id(array)), self.parts)
+            kept = {key: _with_floats(moved(x, device), key[1]) for key, x in distinct.items()}
+            leaves = [kept.get((id(x), floats)) for x, floats in self._with_dtypes()]
+            self.parts = nest.unflatten(nest.flatten(self.parts)[1], leaves)
+
+    def _with_dtypes(self) -> list[tuple[Array, DType | None]]:
+        parts = zip(self.parts, self.floats.by_part(), strict=False)
+        return [(array, floats) for part, floats in parts for array in nest.leaves(part)]
 
     def _next_order(self) -> tuple[Any, Any]:
         """Return a pass's rows, or None if they stay in order, and where each batch starts."""
@@ -186,15 +196,16 @@ class ArrayBatches(Batches):
         arrays, structure = nest.flatten(self.parts)
         order, starts = self._next_order()
         devices = [CPU if x is None else device_of(x) for x in arrays]
-        parts = zip(self.parts, self.floats.by_part(), strict=False)
-        dtypes = [dtype for part, dtype in parts for _ in nest.leaves(part)]
+        dtypes = [floats for _, floats in self._with_dtypes()]
         orders = {} if order is None else {device: moved(order, device) for device in set(devices)}
 
         def pick(array: Array, device: str, dtype: DType | None, rows: slice) -> Array:
             if device == CPU:
                 return _with_floats(array[orders[CPU][rows] if orders else rows], dtype)
-            with selected(device):
-                return _with_floats(array[orders[device][rows] if orders else rows], dtype)
+            batch = Rows(array, orders.get(device), rows)
+            return _with_floats(
+                batch if self._is_kept and array.flags.c_contiguous else batch.copy(), dtype
+            )
 
         for given, start in enumerate(starts, 1):
             self.given = given

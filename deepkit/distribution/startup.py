@@ -38,7 +38,9 @@ def take_resources(neighbours: Sequence[Resources], place: int) -> None:
         # A container's quota counts for all its processes together.
         threads = min(fair, thread_count() * fair / len(own.cores))
         os.environ["DEEPKIT_THREADS"] = str(max(int(threads + 1e-6), 1))
-    if ":" not in os.environ.get("DEEPKIT_DEVICE", "") and devices.default_device() != devices.CPU:
+    wish = os.environ.get("DEEPKIT_DEVICE", "").strip().lower()
+    # Without asking for the default device, which would open GPU 0 in every process.
+    if wish in ("", "gpu", "cuda") and devices.may_have_gpu() and not gpus.absence():
         rivals = [other.visible_gpus == own.visible_gpus for other in neighbours]
         if sum(rivals) > (count := gpus.cupy().cuda.runtime.getDeviceCount()):
             raise RuntimeError(

@@ -9,7 +9,7 @@ import numpy as np
 from deepkit import losses
 from deepkit.core import nest
 from deepkit.core.aliases import Array, Nest
-from deepkit.core.devices import is_device_array, to_host
+from deepkit.core.devices import beside, is_device_array, to_host
 from deepkit.core.dtypes import is_float, is_number
 from deepkit.core.errors import say_where, warn
 from deepkit.core.tensor import wrap
@@ -29,8 +29,9 @@ def _first_nan(data: Nest) -> int | None:
     """Return the number of the first sample that holds a NaN."""
     for array in nest.leaves(data):
         for start, block in _blocks(array) if array is not None and is_float(array.dtype) else ():
-            if block.size and np.isnan(block.min()):
-                return start + int(np.isnan(block).reshape(len(block), -1).any(axis=1).argmax())
+            with beside(block):
+                if block.size and np.isnan(block.min()):
+                    return start + int(np.isnan(block).reshape(len(block), -1).any(axis=1).argmax())
     return None
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 
+from deepkit.core import nest
 from deepkit.core.aliases import Array
 from deepkit.core.devices import to_host
 from deepkit.core.dtypes import is_number
 from deepkit.core.errors import warn
+from deepkit.core.rows import gathered
 from deepkit.data.batches import Batch, unpack_x_y_sample_weight
 from deepkit.losses.loss import Loss
 from deepkit.metrics.accuracy import Accuracy, CategoricalAccuracy
@@ -21,7 +23,7 @@ from deepkit.training.step import Step
 def review(step: Step, batch: Batch) -> None:
     """Warn of unscaled pixels, and of metrics that can't mean what they were chosen for."""
     setup, step.is_reviewed = setup_of(step.model), True
-    x, y, _ = unpack_x_y_sample_weight(batch)
+    x, y, _ = unpack_x_y_sample_weight(nest.map_leaves(gathered, batch))
     if step.mode == "train" and "pixels" not in setup.advised:
         setup.advised.add("pixels")
         advice.check_pixels(step.model, x)

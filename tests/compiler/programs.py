@@ -263,3 +263,20 @@ class Program:
 
         is_smooth = self.smooth
         return "assign", through_a_variable
+
+    def coarsest_float(self):
+        every = self.run(self.lines, range(3 + len(self.lines)), *self.inputs)
+        return min((x.dtype.name for x in every if x.dtype.kind == "f"), default=None)
+
+
+ROUNDING = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
+
+
+def assert_alike(found, expected, program, coarsest=None):
+    """Rounding errors are relative to an array's largest finite element."""
+    for got, wanted in zip(found, expected, strict=True):
+        got, wanted = np.asarray(got), np.asarray(wanted)
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), str(program)
+        tol = ROUNDING.get(wanted.dtype.name, 0) and ROUNDING[coarsest or wanted.dtype.name]
+        scale = np.abs(wanted[np.isfinite(wanted)].astype("float64")).max(initial=1)
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=tol * scale, err_msg=str(program))

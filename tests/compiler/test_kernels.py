@@ -10,6 +10,8 @@ from deepkit.compiler.cpu.kernel import Kernel
 from deepkit.compiler.cpu.program import CpuProgram
 from deepkit.compiler.cpu.rewrites import Rewrites
 from deepkit.compiler.cpu.target import Target
+from deepkit.compiler.fusion import Rules
+from deepkit.compiler.passes import simplify
 from deepkit.compiler.plan import make_plan
 from deepkit.core import nest
 from tests.compiler.cases import (
@@ -90,7 +92,9 @@ def test_kernels_assemble_for_other_processors(target, rng):
     function, arrays = convolution_case(rng)
     graph = traced(with_gradients(function, len(arrays)), arrays)
     rewrites = Rewrites(target, len(arrays[0])).by_name()
-    plan = make_plan(graph, [], [], rewrites, lambda node: lowering.is_native(node, target))
+    plan = make_plan(
+        simplify(graph, rewrites), [], [], Rules(lambda node: lowering.is_native(node, target))
+    )
     sources = [lowering.source_of(Kernel(group, target, plan.batch_size)) for group in plan.groups]
     sources += [
         write(target)

@@ -10,28 +10,16 @@ import pytest
 
 import deepkit
 from deepkit import ops
-from tests.compiler.programs import Program
+from tests.compiler.programs import Program, assert_alike
 
 SEEDS = range(int(os.environ.get("DEEPKIT_TEST_PROGRAMS", "12")))
-ROUNDING = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
-
-
-def assert_alike(found, expected, program, coarsest=None):
-    """Rounding errors are relative to an array's largest finite element."""
-    for got, wanted in zip(found, expected, strict=True):
-        got, wanted = np.asarray(got), np.asarray(wanted)
-        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), str(program)
-        tol = ROUNDING.get(wanted.dtype.name, 0) and ROUNDING[coarsest or wanted.dtype.name]
-        scale = np.abs(wanted[np.isfinite(wanted)].astype("float64")).max(initial=1)
-        np.testing.assert_allclose(got, wanted, rtol=0, atol=tol * scale, err_msg=str(program))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_dtypes_give_the_same_when_compiled(seed):
     program = Program(seed, smooth=False)
     compiled, expected = deepkit.jit(program.function()), program(*program.inputs)
-    every = program.run(program.lines, range(3 + len(program.lines)), *program.inputs)
-    coarsest = min((x.dtype.name for x in every if x.dtype.kind == "f"), default=None)
+    coarsest = program.coarsest_float()
     for _ in range(2):
         assert_alike(compiled(*program.inputs), expected, program, coarsest)
 

@@ -171,17 +171,19 @@ def resumable(parallel, folder):
 
 
 def on_gpus(folder):
-    from tests.gpu import stand_in
+    from tests.gpu import emulated
 
+    machine = emulated.start()
     with keras.device("cpu"):
         alone = own_step()
-    with stand_in.installed() as machine:
-        os.environ["DEEPKIT_DEVICE"] = "gpu"
-        distribution.set_distribution(parallel := distribution.DataParallel())
-        together = own_step()
-        assert {weight.device for weight in together[1]} == {f"gpu:{parallel.rank}"}
-        assert_close(together, alone, 5e-5)
-        print("sums", machine.counts["nccl"], "graphs", machine.counts["graphs"] > 0)
+    os.environ["DEEPKIT_DEVICE"] = "gpu"
+    keras.core.devices.default_device.cache_clear()
+    distribution.set_distribution(parallel := distribution.DataParallel())
+    together = own_step()
+    assert {weight.device for weight in together[1]} == {f"gpu:{parallel.rank}"}
+    assert machine.opened == {parallel.rank}
+    assert_close(together, alone, 5e-5)
+    print("sums", machine.launched.count("NCCL"), "graphs", machine.counts["cudaGraphLaunch"] > 0)
 
 
 if __name__ == "__main__":

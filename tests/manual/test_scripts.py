@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from unittest import mock
 
 import nbclient
 import nbformat
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from deepkit.compiler import programs
+from tests.gpu.plans import ops_outside_the_graph
 from tests.helpers import ROOT
 
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
@@ -19,7 +22,10 @@ GALLERY = sorted(path for path in (ROOT / "layers").glob("*.py") if path.stem !=
 def test_the_script_runs_and_is_listed(script, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
     monkeypatch.syspath_prepend(script.parent)
-    runpy.run_path(str(script), run_name="__main__")
+    with mock.patch.object(programs, "make_program", wraps=programs.make_program) as made:
+        runpy.run_path(str(script), run_name="__main__")
+    for call in made.call_args_list if script in EXAMPLES else ():
+        assert not ops_outside_the_graph(*call.args[:3]), "on a GPU, a step is one graph launch"
     assert "nan" not in capsys.readouterr().out.split()
     if script in GALLERY or script.name[0].isdigit():
         with Image.open(tmp_path / f"{script.stem}.png") as picture:

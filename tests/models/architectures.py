@@ -123,3 +123,19 @@ class Architecture:
     def attending(self, x):
         layer = self.made(layers.MultiHeadAttention, self.pick([1, 2]), self.pick([2, 8]))
         return layer(x, x, use_causal_mask=self.flip())
+
+
+def assert_trained_alike(seed, compiled_on="cpu"):
+    """Compare compiled steps with eager ones on the CPU."""
+    dtype, tol = ("float32", 2e-3) if seed % 3 else ("float64", 1e-6)
+    outcomes = []
+    for run_eagerly, device in [(True, "cpu"), (False, compiled_on)]:
+        with deepkit.device(device):
+            made = Architecture(seed, dtype, run_eagerly)
+            losses = [made.model.train_on_batch(made.x, made.y, made.weights) for _ in range(2)]
+            tested = made.model.test_on_batch(made.x, made.y, made.weights)
+            outcomes.append([losses, tested, *made.model.get_weights()])
+    for expected, found in zip(*outcomes, strict=True):
+        assert np.isfinite(expected).all(), str(made)
+        scale = max(np.abs(expected).max(), 0.01)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tol * scale, err_msg=str(made))

@@ -9,24 +9,14 @@ import numpy as np
 import pytest
 
 import deepkit
-from tests.models.architectures import Architecture
+from tests.models.architectures import Architecture, assert_trained_alike
 
 SEEDS = range(int(os.environ.get("DEEPKIT_TEST_MODELS", "6")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_compiled_training_is_eager_training(seed):
-    dtype, tol = ("float32", 2e-3) if seed % 3 else ("float64", 1e-6)
-    outcomes = []
-    for run_eagerly in (True, False):
-        made = Architecture(seed, dtype, run_eagerly)
-        losses = [made.model.train_on_batch(made.x, made.y, made.weights) for _ in range(2)]
-        tested = made.model.test_on_batch(made.x, made.y, made.weights)
-        outcomes.append([losses, tested, *made.model.get_weights()])
-    for expected, found in zip(*outcomes, strict=True):
-        assert np.isfinite(expected).all(), str(made)
-        scale = max(np.abs(expected).max(), 0.01)
-        np.testing.assert_allclose(found, expected, rtol=0, atol=tol * scale, err_msg=str(made))
+    assert_trained_alike(seed)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

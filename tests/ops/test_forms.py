@@ -1,6 +1,7 @@
 """`vectorize`, `view` and `lu_factor`, and the less usual forms of other ops' arguments."""
 
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -113,3 +114,15 @@ def test_clip_takes_bounds_beyond_an_integer_dtype():
 def test_multi_hot_keeps_its_classes_on_any_axis():
     assert ops.multi_hot([[0, 2], [1, 1]], 3, axis=1).tolist() == [[1, 0, 1], [0, 1, 0]]
     assert ops.multi_hot([[0, 2], [1, 1]], 3, axis=0).tolist() == [[1, 0], [0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("name", ["erf", "erfc", "erfinv"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_error_function_needs_no_scipy(name, dtype, monkeypatch):
+    import scipy.special
+
+    x = np.array([-np.inf, -3, -1, -0.999, -0.3, 0, 1e-4, 0.5, 1, 2, np.nan], dtype)
+    expected = getattr(scipy.special, name)(x)
+    monkeypatch.setitem(sys.modules, "scipy.special", None)
+    got = getattr(ops, name)(x).numpy()
+    np.testing.assert_allclose(got, expected, 1e-6 if dtype == "float32" else 1e-11, strict=True)

@@ -5,7 +5,6 @@ import inspect
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import deepkit
 
@@ -52,6 +51,8 @@ def rows(kind):
 
 def every(kind):
     cases = rows(kind)
+    import pytest  # only now: `make gpu-check` reads the tables without it
+
     return pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
 
 

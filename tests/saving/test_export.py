@@ -45,7 +45,9 @@ def model_of(shape, *steps):
     return deepkit.Model(inputs, x)
 
 
-@pytest.mark.parametrize("name", workloads.WORKLOADS)
+@pytest.mark.parametrize(
+    "name", [name for name, x in workloads.WORKLOADS.items() if not x.application]
+)
 def test_benchmark_workloads(name, exported, rng):
     model = workloads.keras_model(deepkit, name)
     run = exported(model)

@@ -149,7 +149,8 @@ NAMES: Names = {
     "tf.config.experimental": {
         **_DEVICES,
         # The same seed gives the same bits anyway.
-        **_without_effect("enable_op_determinism", "set_memory_growth"),
+        **_without_effect("set_memory_growth"),
+        "enable_op_determinism": lambda: deepkit.set_deterministic(True),
         "enable_tensor_float_32_execution": deepkit.set_tf32,
     },
     "tf.config.optimizer": _without_effect("set_jit"),

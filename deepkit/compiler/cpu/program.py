@@ -24,7 +24,8 @@ from deepkit.compiler.cpu.rewrites import Rewrites
 from deepkit.compiler.cpu.scans import run_scan
 from deepkit.compiler.cpu.schedule import Stage, schedule
 from deepkit.compiler.cpu.target import Target
-from deepkit.compiler.fusion import Group
+from deepkit.compiler.fusion import Group, Rules
+from deepkit.compiler.passes import simplify
 from deepkit.compiler.plan import batch_size_of, make_plan
 from deepkit.compiler.replay import Replay
 from deepkit.core import nest
@@ -79,7 +80,7 @@ class CpuProgram:
         graph = fold_normalizations(graph, [*graph.inputs[: count - fixed], *updated])
         rewrites = Rewrites(target, batch_size_of(graph.inputs[:count]))
         is_native = functools.partial(lowering.is_native, target=target)
-        plan = make_plan(graph, reads, writes, rewrites.by_name(), is_native)
+        plan = make_plan(simplify(graph, rewrites.by_name()), reads, writes, Rules(is_native))
         steady = plan.steady_values(fixed)
         streamed = {y for y in plan.results if y.nbytes >= _MANY_BYTES}
         streamed -= {x for group in plan.groups for x in group.loads}

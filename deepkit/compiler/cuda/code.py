@@ -16,8 +16,7 @@ from deepkit.core.dtypes import BOOL, FLOAT, DType, is_half
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
-# These round to the nearest, and on a tie to the even one. float16's exponent is 112 less than
-# float32's, and its subnormal numbers are the multiples of 2^-24, which is the spacing above 0.5.
+# These round to the nearest, and on a tie to the even one.
 HELPERS = """
 __device__ inline float from_bfloat16(unsigned short h) { return __int_as_float(h * 0x10000u); }
 __device__ inline unsigned short to_bfloat16(float x) {
@@ -25,15 +24,14 @@ __device__ inline unsigned short to_bfloat16(float x) {
   return x != x ? 0x7fc0 : (bits + (bits >> 16 & 1) + 0x7fff) >> 16;
 }
 __device__ inline float from_float16(unsigned short h) {
-  const int size = h & 0x7fff, shift = size < 0x7c00 ? 112 : 224;
-  const float x = size < 0x400 ? size * 0x1p-24f : __int_as_float((size << 13) + (shift << 23));
-  return h & 0x8000 ? -x : x;
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h));
+  return x;
 }
 __device__ inline unsigned short to_float16(float x) {
-  const unsigned bits = __float_as_int(x), size = bits & 0x7fffffff, sign = bits >> 16 & 0x8000;
-  if (size >= 0x47800000) return sign | (x != x ? 0x7e00 : 0x7c00);
-  if (size < 0x38800000) return sign | (__float_as_int(__int_as_float(size) + 0.5f) & 0x7ff);
-  return sign | (size - (112 << 23) + (size >> 13 & 1) + 0xfff) >> 13;
+  unsigned short h;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x));
+  return h;
 }
 """
 

@@ -38,6 +38,18 @@ class Elements(elements.Elements):
     def report(self, node: Node, culprit: Scalar) -> None:
         self.code.write(faults.report(self.pointer(faults.FAULT), node, culprit.name))
 
+    def rule_pieces(self, node: Node, position: Position, lanes: int) -> Scalar:
+        code, (x,), axes = self.code, node.inputs, node.params["axes"]
+        sizes, (piece, *source) = [x.shape[axis] for axis in axes], position
+        number = piece * node.output.shape[1 + max(axes)] + source[max(axes)]
+        total, fill = math.prod(sizes), code.constant(node.params["fill"], x.dtype)
+        inside = code.within(number, total)
+        if inside:  # without a branch, so that sums over the same pieces share their loads
+            number = code.index(code.clamped(code.word(number), total - 1), 0, total - 1)
+        for axis, index in zip(axes, code.unravel(number, sizes), strict=True):
+            source[axis] = index
+        return inside[0].choose(self.at(x, source), fill) if inside else self.at(x, source)
+
     def parts_of(self, x: Value, axes: list[int], lanes: int) -> tuple[int, int]:
         """All threads of a block must reach a barrier, so a team can't meet in a loop or branch."""
         return self.team if self.team > 1 and not self.code.depth else 0, 1

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from deepkit.compiler import memory
-from deepkit.compiler.cuda import cudnn, kernels, lowering
-from deepkit.compiler.cuda.cublas import cublas_of
+from deepkit.compiler.cuda import kernels, lowering, modules
+from deepkit.compiler.cuda.epilogues import with_epilogues
 from deepkit.compiler.cuda.faults import FAULT, fault_of
-from deepkit.compiler.cuda.kernels import Kernel
-from deepkit.compiler.fusion import Group
-from deepkit.compiler.plan import Plan, make_plan
-from deepkit.core import gpus
+from deepkit.compiler.cuda.libraries import Options
+from deepkit.compiler.cuda.schedule import Waves, in_launches
+from deepkit.compiler.fusion import LIBRARY_CALLS, Group, is_pointwise
+from deepkit.compiler.passes import simplify
+from deepkit.compiler.plan import Plan, make_plan, with_own_outputs
+from deepkit.core.devices import moved
+from deepkit.core.dtypes import STRING
 from deepkit.core.graph import Graph, Node, Value
 from deepkit.core.variable import Variable
 
 Places = dict[Value, Any]  # CuPy's pointers to memory
 
 ALIGNMENT = 256
-_MAX_POINTERS = 128  # a kernel's arguments must fit in 4 kB
-
-
-class Options(NamedTuple):
-    gpu: str
-    tf32: bool
-    has_cudnn: bool
 
 
 class Launch(NamedTuple):
@@ -37,6 +32,16 @@ class Launch(NamedTuple):
 
     issue: Callable[[Places, Any], None]
     description: str
+    scratch: Sequence[Value] = ()  # the memory that it needs only while it runs
+
+
+def room(size: int) -> Value:
+    return Value((size,), np.dtype("uint8"))
+
+
+@functools.cache
+def _finished_blocks(gpu: str) -> Any:
+    return moved(np.zeros((), kernels.FINISHED.dtype), gpu).data
 
 
 def _aliases(plan: Plan) -> dict[Group, Value]:
@@ -51,142 +56,177 @@ def _aliases(plan: Plan) -> dict[Group, Value]:
     }
 
 
-def _waves(plan: Plan, free: dict[Group, Value]) -> list[list[Group]]:
-    """Sort groups into waves, each of which needs only the earlier ones."""
-    needs = {g: [*plan.dependencies.producers(g), *g.after] for g in plan.groups}
-    depths: dict[Group, int] = {}
-    waves: dict[int, list[Group]] = defaultdict(list)
-    for group in plan.dependencies.in_order(plan.groups):
-        depths[group] = max((depths[g] for g in needs[group]), default=0) + (group not in free)
-        if group not in free:
-            waves[depths[group]].append(group)
-    return [waves[depth] for depth in sorted(waves)]
-
-
-def _bundles(groups: Sequence[Group]) -> Iterator[list[Group]]:
-    bundle: list[Group] = []
-    for group in groups:
-        if sum(len(g.loads) + len(g.outputs) for g in bundle) > _MAX_POINTERS:
-            yield bundle
-            bundle = []
-        bundle.append(group)
-    if bundle:
-        yield bundle
+def plan_for(
+    graph: Graph,
+    reads: list[Variable],
+    writes: list[Variable],
+    options: Options,
+    in_loop: bool = False,
+    in_branch: bool = False,
+) -> Plan:
+    graph = simplify(graph, lowering.rewrites_for(options))
+    graph = with_epilogues(graph, lambda node: lowering.call_for(node, options), in_loop)
+    if in_branch:  # libraries run even if it isn't taken, so only kernels may write its results
+        graph = with_own_outputs(graph, lowering.is_fusible)
+    # A loop's launches count many times over, so there it pays to compute a value twice.
+    rules = lowering.RULES._replace(may_repeat=is_pointwise) if in_loop else lowering.RULES
+    return make_plan(graph, reads, writes, rules)
 
 
 class Launches:
-    """`steps` holds launches and, for ops that have none, the groups that CuPy must compute."""
+    """`steps` holds launches and, for ops that have none, the groups that CuPy must compute.
+
+    The values between them need `size` bytes.
+    """
 
     def __init__(
-        self, graph: Graph, reads: list[Variable], writes: list[Variable], options: Options
+        self,
+        graph: Graph,
+        reads: list[Variable],
+        writes: list[Variable],
+        options: Options,
+        in_loop: bool = False,
+        conditions: dict[Value, int] | None = None,
     ) -> None:
-        self.options, self._xp = options, gpus.cupy()
-        rewrites = lowering.rewrites_for(options.has_cudnn)
-        self.plan = plan = make_plan(graph, reads, writes, rewrites, lowering.is_fusible)
-        aliases = _aliases(plan)
+        self._in_loop, self._conditions = in_loop, conditions or {}
+        self._options, self._definitions = options, list[str]()
+        self.plan = plan_for(graph, reads, writes, options, in_loop, bool(conditions))
+        aliases = _aliases(self.plan)
         self._aliases = {group.outputs[0]: source for group, source in aliases.items()}
+        for node in (group.nodes[0] for group in self.plan.groups):
+            if node.params.get("epilogue") == "total":  # the product is added where the term lies
+                self._aliases[node.inputs[-1]] = node.output
         self.steps: list[Launch | Group] = []
-        self._kernels: list[Kernel] = []
-        self._workspace_bytes = 0
-        waves = _waves(plan, aliases)
-        for wave in waves:
-            fused = [g for g in wave if g.native or lowering.has_scatter_kernel(g.nodes[0])]
-            self.steps += [self._by_library(g.nodes[0]) or g for g in wave if g not in fused]
-            self.steps += map(self._by_kernel, _bundles(fused))
-        self.source = kernels.PRELUDE + "".join(kernel.source for kernel in self._kernels)
-        self._module = self._xp.RawModule(code=self.source, options=("--std=c++17",))
-        self._functions = {k: self._module.get_function(k.name) for k in self._kernels}
-        self._workspace = self._xp.empty(self._workspace_bytes, "uint8")
-        self._own = self._allocate(waves)
+        uses = []
+        for work in in_launches(self.plan, self._is_kernel, aliases):
+            if isinstance(work, Group):
+                step, groups = self._by_itself(work), [work]
+            else:
+                step, groups = self._by_kernel(work), [group for wave in work for group in wave]
+            values = [self._root(x) for group in groups for x in (*group.loads, *group.outputs)]
+            uses.append([*values, *getattr(step, "scratch", ())])
+            self.steps.append(step)
+        self._functions = modules.compiled(self._definitions, options.gpu)
+        self._place(memory.lifetimes(uses))
+
+    def _is_kernel(self, group: Group) -> bool:
+        return group.native or lowering.has_scatter_kernel(group.nodes[0], self._options)
 
     def _root(self, value: Value) -> Value:
         while value in self._aliases:
             value = self._aliases[value]
         return value
 
-    def _allocate(self, waves: list[list[Group]]) -> Places:
-        """Give memory to constants and intermediate values. A pointer keeps its memory alive."""
-        plan = self.plan
-        uses = [[self._root(x) for g in wave for x in (*g.loads, *g.outputs)] for wave in waves]
-        lifetimes = memory.lifetimes(uses)
+    def _place(self, lifetimes: dict[Value, tuple[int, int]]) -> None:
+        plan, gpu = self.plan, self._options.gpu
         outside = {*plan.arguments, *plan.results, *plan.reads, *plan.writes}
-        numbers = [x for x in lifetimes if x not in outside and x.dtype.kind != "O"]
+        numbers = [x for x in lifetimes if x not in outside and x.dtype != STRING]
         sizes = {x: x.nbytes for x in numbers if x.constant is None}
-        offsets, size = memory.pack(sizes, lifetimes, ALIGNMENT)
-        arena = self._xp.empty(size, "uint8")
-        places = {x: arena.data + offset for x, offset in offsets.items()}
+        self._offsets, self.size = memory.pack(sizes, lifetimes, ALIGNMENT)
+        self._lasting = {FAULT: fault_of(gpu).words.data, kernels.FINISHED: _finished_blocks(gpu)}
         for x in numbers:
             if x.constant is not None:
-                places[x] = self._xp.asarray(np.array(x.constant, order="C")).data
-        return places | {FAULT: fault_of(self.options.gpu).words.data}
+                self._lasting[x] = moved(np.array(x.constant, order="C"), gpu).data
 
-    def places(self, outside: Places) -> Places:
-        """Return where every value lies, given the arguments, results and variables."""
-        places = self._own | outside
+    def places(self, outside: Places, start: Any) -> Places:
+        """Return where every value lies, given the arguments, results, variables and memory."""
+        places = self._lasting | outside | {x: start + at for x, at in self._offsets.items()}
         roots = {alias: self._root(alias) for alias in self._aliases}
         return places | {alias: places[root] for alias, root in roots.items() if root in places}
 
-    def _by_kernel(self, groups: list[Group]) -> Launch:
-        kernel = Kernel(f"k{len(self._kernels)}", groups, self.plan.writes)
-        self._kernels.append(kernel)
-        totals = [group.outputs[0] for group in groups if kernels.is_scatter(group)]
+    def _by_kernel(self, waves: Waves) -> Launch:
+        kernel = kernels.Kernel(waves, self.plan.writes, self._conditions)
+        self._definitions.append(kernel.definition)
+        totals = [group.outputs[0] for group in waves[0] if kernels.is_scatter(group)]
 
         def issue(places: Places, stream: Any) -> None:
             for total in totals:
                 places[total].memset_async(0, total.nbytes, stream)
             pointers = tuple(np.uint64(places[x].ptr) for x in kernel.pointers)
-            self._functions[kernel]((kernel.blocks,), (kernels.THREADS,), pointers, stream=stream)
+            function = self._functions[kernel.definition]
+            function((kernel.blocks,), (kernels.THREADS,), pointers, stream=stream)
 
-        return Launch(issue, "\n  ".join(["one kernel:", *map(str, groups)]))
+        tail = (f"then {group}" for wave in waves[1:] for group in wave)
+        return Launch(issue, "\n  ".join(["one kernel:", *map(str, waves[0]), *tail]))
 
-    def _by_library(self, node: Node) -> Launch | None:
-        gpu, tf32, _ = self.options
-        if node.name == "gemm":
-            multiply = functools.partial(cublas_of(gpu).multiply, node, tf32)
-            return Launch(multiply, f"cuBLAS: {node.output.shape} matmul")
-        if node.name == "cudnn":
-            convolution = cudnn.Convolution(node, gpu, tf32)
-            self._workspace_bytes = max(self._workspace_bytes, convolution.workspace_bytes)
-            return Launch(
-                lambda places, stream: convolution.launch(self._workspace, places, stream),
-                f"cuDNN: {node.output.shape} {node.params['kind']}",
-            )
-        is_plain = all(x.dtype.kind != "O" for x in (*node.inputs, *node.outputs))
-        return self._scan(node) if node.name == "scan" and is_plain else None
+    def _by_itself(self, group: Group) -> Launch | Group:
+        (node,) = group.nodes
+        if node.name in LIBRARY_CALLS:
+            return self._by_library(node)
+        is_plain = all(x.dtype != STRING for x in (*node.inputs, *node.outputs))
+        nested = {"scan": self._scan, "switch": self._switch}.get(node.name)
+        return (nested(node) if nested and is_plain else None) or group
+
+    def _by_library(self, node: Node) -> Launch:
+        call = lowering.call_for(node, self._options)
+        assert call is not None
+        workspace = room(call.workspace_bytes)
+
+        def issue(places: Places, stream: Any) -> None:
+            addresses = [places[x].ptr for x in (*node.inputs, node.output)]
+            call.launch(addresses, places[workspace].ptr, stream)
+
+        name = "cuBLAS" if node.name == "gemm" else "cuDNN"
+        epilogue = {None: "", "relu": " + add + relu"}.get(node.params.get("epilogue"), " + add")
+        what = f"{node.output.shape} {node.output.dtype} {node.params.get('kind', 'matmul')}"
+        return Launch(issue, f"{name}: {what}{epilogue}", [workspace])
 
     def _scan(self, node: Node) -> Launch | None:
         """Issue the body's launches once for each row, at that row's addresses."""
-        loop, body = node.params["loop"], Launches(node.params["body"], [], [], self.options)
-        steps = [step for step in body.steps if isinstance(step, Launch)]
-        if len(steps) < len(body.steps) or not loop.length:
+        loop = node.params["loop"]
+        body = Launches(node.params["body"], [], [], self._options, True, self._conditions)
+        if not (body._is_one_stretch() and loop.length):
             return None
         first, stacks, constants = loop.split(node.inputs)
-        spares = [self._xp.empty(x.nbytes, "uint8").data for x in first]
-        ends = [*body.plan.arguments, *body.plan.results]
+        inside, spares = room(body.size), [room(x.nbytes) for x in first]
 
         def issue(places: Places, stream: Any) -> None:
-            carry, last = (
-                [places[x] for x in first],
-                [places[y] for y in node.outputs[: loop.carried]],
-            )
+            carry = [places[x] for x in first]
             for done, row in enumerate(loop.order):
                 # The carry goes back and forth between a spare and its output, and ends in that.
-                following = last if (loop.length - done) % 2 else spares
+                holders = node.outputs[: loop.carried] if (loop.length - done) % 2 else spares
+                following = [places[x] for x in holders]
                 rows_in, rows_out = (
                     [places[x] + row * (x.nbytes // loop.length) for x in each]
                     for each in (stacks, node.outputs[loop.carried :])
                 )
-                pointers = [
-                    *carry,
-                    *rows_in,
-                    *(places[x] for x in constants),
-                    *following,
-                    *rows_out,
-                ]
-                inside = body.places(dict(zip(ends, pointers, strict=True)))
-                for step in steps:
-                    step.issue(inside, stream)
+                given = [*carry, *rows_in, *(places[x] for x in constants), *following, *rows_out]
+                body._issue_within(places, given, inside, stream)
                 carry = following
 
-        lines = "\n".join(step.description for step in steps).splitlines()
-        return Launch(issue, "\n  | ".join([f"scan, {loop.length} times:", *lines]))
+        return Launch(issue, body._describe(f"scan, {loop.length} times:"), [inside, *spares])
+
+    def _switch(self, node: Node) -> Launch | None:
+        """Issue every branch's launches. The kernels of those not taken return at once."""
+        index, *operands = node.inputs
+        chosen = Value(index.shape, index.dtype)
+        branches = [
+            Launches(graph, [], [], self._options, self._in_loop, self._conditions | {chosen: n})
+            for n, graph in enumerate(node.params["branches"])
+        ]
+        if not all(branch._is_one_stretch() for branch in branches):
+            return None
+        inside = room(max(branch.size for branch in branches))
+
+        def issue(places: Places, stream: Any) -> None:
+            given = [places[x] for x in (*operands, *node.outputs)]
+            for branch in branches:
+                branch._issue_within(places | {chosen: places[index]}, given, inside, stream)
+
+        lines = (branch._describe(f"if branch {n} is taken:") for n, branch in enumerate(branches))
+        return Launch(issue, "\n".join(lines), [inside])
+
+    # As a loop's body or a branch
+
+    def _is_one_stretch(self) -> bool:
+        return all(isinstance(step, Launch) for step in self.steps)
+
+    def _issue_within(self, outer: Places, given: list[Any], inside: Value, stream: Any) -> None:
+        ends = dict(zip([*self.plan.arguments, *self.plan.results], given, strict=True))
+        places = self.places(ends | {x: outer[x] for x in self._conditions}, outer[inside])
+        for step in cast(list[Launch], self.steps):
+            step.issue(places, stream)
+
+    def _describe(self, title: str) -> str:
+        lines = "\n".join(step.description for step in cast(list[Launch], self.steps)).splitlines()
+        return "\n  | ".join([title, *lines])

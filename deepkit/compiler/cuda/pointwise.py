@@ -9,11 +9,43 @@ _ROUNDS = " ".join(f"x = (x ^ x >> {shift}) * {factor}u;" for shift, factor in S
 
 HELPERS = f"""
 __device__ inline unsigned scramble(unsigned x) {{ {_ROUNDS} return x; }}
+template <class T> __device__ inline void add_atomically(T* total, T x) {{ atomicAdd(total, x); }}
+__device__ inline void add_atomically(long long* total, long long x) {{
+  atomicAdd((unsigned long long*)total, (unsigned long long)x);
+}}
 template <class T> __device__ inline T floor_divide(T a, T b) {{
   if (b == 0) return 0;
   if (b < 0 && b == (T)-1) return (T)(0ull - (unsigned long long)a);
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }}
+template <class T> __device__ inline T float_mod(T a, T b) {{
+  const T rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : copysign(rest, b);
+}}
+template <class T> __device__ inline T float_floor_divide(T a, T b) {{
+  const T rest = fmod(a, b), wraps = rest != 0 && (rest < 0) != (b < 0);
+  return b == 0 ? a / b : copysign(rint((a - rest) / b) - wraps, a / b);
+}}
+"""
+
+# Solves P(a, x) = u for a > 1, where P is the gamma distribution's cumulative function. It starts
+# from Wilson and Hilferty's cube, or from P's first term, and takes Halley's steps.
+HELPERS += """
+__device__ inline double inverse_gamma(double u, double a) {
+  const double root = 1 - 1 / (9 * a) + normcdfinv(u) / (3 * sqrt(a)), whole = lgamma(a);
+  double x = a * root * root * root;
+  if (a > 1e7 || !(u > 0 && u < 1)) return u == 0 ? 0 : x;
+  x = fmax(x, exp((log(u * a) + whole) / a));
+  for (int step = 0; step < 20; step++) {
+    double term = 1 / a, series = term;
+    for (double k = a + 1; term > 1e-17 * series; k++) series += term *= x / k;
+    const double newton = x * series - u * exp(x + whole - (a - 1) * log(x));
+    const double change = newton / (1 - fmin(newton * ((a - 1) / x - 1), 1.0) / 2);
+    x = fmax(x - change, x / 2);
+    if (fabs(change) < 1e-7 * x) break;
+  }
+  return x;
+}
 """
 
 COMPARISONS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="}
@@ -41,6 +73,15 @@ _RULES: dict[tuple[str, str], str] = {
         ("hypot", "f", "hypot{f}({0}, {1})"),
         ("floor_divide", "iu", "floor_divide({0}, {1})"),
         ("mod", "iu", "{1} == 0 ? 0 : {0} - floor_divide({0}, {1}) * {1}"),
+        ("floor_divide", "f", "float_floor_divide({0}, {1})"),
+        ("mod", "f", "float_mod({0}, {1})"),
+        ("left_shift", "iu", "(unsigned long long){1} < 8 * sizeof({0}) ? {0} * (1ull << {1}) : 0"),
+        (
+            "right_shift",
+            "iu",
+            "(unsigned long long){1} < 8 * sizeof({0}) ? {0} >> {1} : -({0} < 0)",
+        ),
+        ("inverse_gamma", "f", "inverse_gamma({0}, {1})"),
         ("negative", "fiu", "-{0}"),
         ("square", "fiu", "{0} * {0}"),
         ("abs", "f", "fabs{f}({0})"),

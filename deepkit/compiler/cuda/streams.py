@@ -1,24 +1,17 @@
-"""Keeping a GPU busy: launches replayed as one graph, and uploads that don't wait for it."""
+"""Launches replayed as one CUDA graph."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import signal
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from deepkit.compiler.cuda.launches import Launch, Places
 from deepkit.core import gpus
-from deepkit.core.aliases import Array
 from deepkit.core.errors import warn
-from deepkit.core.graph import Value
-
-_BATCHES_AHEAD = 3
 
 
 @functools.cache
@@ -50,34 +43,34 @@ class Stretch:
     The first run lets the libraries load and allocate, which they may not do in a capture.
     """
 
-    def __init__(self, launches: Sequence[Launch], places: Places, gpu: str) -> None:
-        self.launches, self._places, self._gpu = launches, places, gpu
+    def __init__(self, launches: Sequence[Launch], gpu: str) -> None:
+        self.launches, self._gpu = launches, gpu
         self._runs = 0
         self.graph: Any = None
 
-    def run(self, stream: Any) -> None:
+    def run(self, places: Places, stream: Any) -> None:
         self._runs += 1
         if self.graph is not None:
             self.graph.launch(stream)
             return
         with _deferring_interrupts():
-            self.graph = self._capture() if self._runs == 2 else None
+            self.graph = self._capture(places) if self._runs == 2 else None
             if self.graph is None:
-                self._issue(stream)
+                self._issue(places, stream)
             else:
                 self.graph.launch(stream)
 
-    def _issue(self, stream: Any) -> None:
+    def _issue(self, places: Places, stream: Any) -> None:
         for launch in self.launches:
-            launch.issue(self._places, stream)
+            launch.issue(places, stream)
 
-    def _capture(self) -> Any:
+    def _capture(self, places: Places) -> Any:
         stream = _capture_stream(self._gpu)
         try:
             with stream:
                 stream.begin_capture()
                 try:
-                    self._issue(stream)
+                    self._issue(places, stream)
                 finally:  # only this frees the stream, also after an error
                     graph = stream.end_capture()
         except RuntimeError as error:
@@ -87,34 +80,3 @@ class Stretch:
             )
             return None
         return graph
-
-
-class Inlet:
-    """Brings an argument to its fixed place. From the host it goes through pinned memory."""
-
-    def __init__(self, value: Value) -> None:
-        self._xp = gpus.cupy()
-        self.array = self._xp.empty(value.shape, value.dtype)
-
-    @functools.cached_property
-    def _stages(self) -> Iterator[tuple[Any, np.ndarray, Any]]:
-        cuda, like, stages = self._xp.cuda, self.array, []
-        for _ in range(_BATCHES_AHEAD):
-            pinned = cuda.alloc_pinned_memory(like.nbytes)
-            view = np.frombuffer(pinned, like.dtype, like.size).reshape(like.shape)
-            stages.append((pinned, view, cuda.Event(disable_timing=True)))
-        return itertools.cycle(stages)
-
-    def fill(self, array: Array, stream: Any) -> None:
-        if not self.array.size:
-            return
-        if not isinstance(array, self._xp.ndarray):
-            pinned, view, copied = next(self._stages)
-            copied.synchronize()  # waits only if the host is several batches ahead
-            view[...] = array
-            self.array.data.copy_from_host_async(pinned.ptr, view.nbytes, stream)
-            copied.record(stream)
-        elif array.flags.c_contiguous:
-            self.array.data.copy_from_device_async(array.data, array.nbytes, stream)
-        else:
-            self.array[...] = self._xp.asarray(array)

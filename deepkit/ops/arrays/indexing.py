@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from deepkit.configs.arguments import axis_of
+from deepkit.core import gpus
 from deepkit.core.aliases import Array
-from deepkit.core.devices import to_host
+from deepkit.core.devices import by_host, to_host
 from deepkit.core.primitive import Linear, Primitive, Sample, broadcast_shapes
 from deepkit.core.tensor import Tensor, TensorLike
 from deepkit.ops.arrays import creation, shapes, slicing
@@ -20,12 +21,14 @@ from deepkit.ops.elementwise import logic
 from deepkit.symbolic import operation
 
 
-def _check_forward(xp: ModuleType, x: Array, low: int, high: int, message: str) -> Array:
+def _check_forward(
+    xp: ModuleType, x: Array, low: int, high: int, message: str, error: type[Exception] = ValueError
+) -> Array:
     wrong = ~((x >= low) & (x < high))
     if wrong.any():
         found = np.unique(to_host(x)[to_host(wrong)])
         listed = ", ".join(f"{value:.10g}" for value in found[:5].tolist())
-        error = IndexError if message.startswith("Index ") else ValueError
+        error = IndexError if message.startswith("Index ") else error
         raise error(message.format(listed + (", ..." if len(found) > 5 else "")))
     return x
 
@@ -41,6 +44,9 @@ check_range: Primitive = Primitive(
 
 
 def _scatter_forward(xp: ModuleType, rows: Array, indices: Array, length: int) -> Array:
+    # CuPy adds with atomics: in any order, and only to 32 bits or more.
+    if xp is not np and (rows.dtype.itemsize < 4 or gpus.is_deterministic):
+        return by_host(_scatter_forward, xp, rows, indices, length=length)
     result = xp.zeros((length, *rows.shape[indices.ndim :]), rows.dtype)
     xp.add.at(result, indices, rows)
     return result

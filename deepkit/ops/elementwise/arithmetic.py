@@ -22,6 +22,17 @@ def _slope_in_base(t: Tensor, y: Tensor, base: Tensor, exponent: Tensor) -> Tens
     return t * exponent * base**lowered
 
 
+def _divided(xp: ModuleType, name: str, a: Array, b: Array) -> Array:
+    """CuPy rounds `a / b` before it takes the floor, so its `1 // 0.1` is 10. NumPy's is 9."""
+    if xp is np or a.dtype.kind != "f":
+        return getattr(xp, name)(a, b)
+    rest = xp.fmod(a, b)
+    wraps = (rest != 0) & ((rest < 0) != (b < 0))
+    if name == "mod":
+        return xp.where(wraps, rest + b, xp.copysign(rest, b))
+    return xp.where(b == 0, a / b, xp.copysign(xp.rint((a - rest) / b) - wraps, a / b))
+
+
 def _share(t: Tensor, wins: Tensor, ties: Tensor) -> Tensor:
     """Give the winner of a comparison all of `t`, and each side of a tie one half."""
     return logic.where(wins, t, logic.where(ties, t * 0.5, 0))
@@ -66,11 +77,11 @@ _power = Elementwise(
     samples=TWO_POSITIVE,
 )
 _floor_divide = Elementwise(
-    "floor_divide", lambda xp, a, b: xp.floor_divide(a, b), samples=TWO_POSITIVE
+    "floor_divide", lambda xp, a, b: _divided(xp, "floor_divide", a, b), samples=TWO_POSITIVE
 )
 _mod = Elementwise(
     "mod",
-    lambda xp, a, b: xp.mod(a, b),
+    lambda xp, a, b: _divided(xp, "mod", a, b),
     lambda t, y, a, b: t,
     lambda t, y, a, b: -t * (a // b),
     samples=TWO_POSITIVE,

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import importlib
 import math
+from collections.abc import Callable
 from types import ModuleType
 
-from deepkit.core.aliases import Array
+import numpy as np
+
+from deepkit.core.aliases import Array, Function
 from deepkit.core.primitive import Elementwise, Sample
 from deepkit.core.tensor import Tensor, TensorLike
 from deepkit.ops.conversion import as_float, promote_floats
@@ -15,9 +18,27 @@ from deepkit.ops.elementwise.samples import ONE, POSITIVE
 from deepkit.symbolic import operation
 
 
-def scipy_for(xp: ModuleType, module: str) -> Array:
-    """Import a part of SciPy, or CuPy's counterpart, on first use."""
-    return importlib.import_module(f"{'' if xp.__name__ == 'numpy' else 'cupyx.'}scipy.{module}")
+def _plain_erfinv(y: float) -> float:
+    import statistics
+
+    if -1 < y < 1:
+        return math.copysign(statistics.NormalDist().inv_cdf((1 - abs(y)) / 2) / math.sqrt(2), y)
+    return y * math.inf if abs(y) == 1 else math.nan
+
+
+def _by_special(name: str, plain: Callable[[float], float]) -> Function:
+    """Return a forward from SciPy or CuPy. Training must work without SciPy, if more slowly."""
+
+    def forward(xp: ModuleType, x: Array) -> Array:
+        try:
+            special = importlib.import_module(
+                "scipy.special" if xp is np else "cupyx.scipy.special"
+            )
+        except ModuleNotFoundError:
+            return np.vectorize(plain, otypes=[x.dtype])(x.astype("float64"))
+        return getattr(special, name)(x).astype(x.dtype)
+
+    return forward
 
 
 def _bell(x: Tensor) -> Tensor:
@@ -32,7 +53,7 @@ _log1p = Elementwise(
 )
 _erf = Elementwise(
     "erf",
-    lambda xp, x: scipy_for(xp, "special").erf(x).astype(x.dtype),
+    _by_special("erf", math.erf),
     lambda t, y, x: t * _bell(x),
     samples=ONE,
 )
@@ -44,13 +65,13 @@ _log10 = Elementwise(
 )
 _erfc = Elementwise(
     "erfc",
-    lambda xp, x: scipy_for(xp, "special").erfc(x).astype(x.dtype),
+    _by_special("erfc", math.erfc),
     lambda t, y, x: -t * _bell(x),
     samples=ONE,
 )
 _erfinv = Elementwise(
     "erfinv",
-    lambda xp, x: scipy_for(xp, "special").erfinv(x).astype(x.dtype),
+    _by_special("erfinv", _plain_erfinv),
     lambda t, y, x: t / _bell(y),
     samples=[Sample((2, 11), within=(-0.9, 0.9))],
 )

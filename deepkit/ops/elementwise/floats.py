@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from deepkit.core.devices import by_host
 from deepkit.core.dtypes import float_info, is_float
 from deepkit.core.primitive import Elementwise
 from deepkit.core.tensor import Tensor, TensorLike
@@ -15,7 +16,8 @@ from deepkit.symbolic import operation
 
 _nextafter = Elementwise(
     "nextafter",
-    lambda xp, a, b: xp.nextafter(a, b),
+    # CuPy's skips the subnormal numbers, and takes float16's infinity to NaN.
+    lambda xp, a, b: by_host(lambda np, a, b: np.nextafter(a, b), xp, a, b),
     lambda t, y, a, b: t,
     None,
     keeps_halves=True,

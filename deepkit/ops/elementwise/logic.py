@@ -55,7 +55,8 @@ _invert = _stepwise("invert", [Sample(np.array([True, False])), Sample(np.array(
 
 _where = Elementwise(
     "where",
-    lambda xp, condition, a, b: xp.where(condition, a, b),
+    # CuPy's gives float32 for bfloat16.
+    lambda xp, condition, a, b: xp.where(condition, a, b).astype(a.dtype, copy=False),
     None,
     lambda t, y, condition, a, b: where(condition, t, 0),
     lambda t, y, condition, a, b: where(condition, 0, t),

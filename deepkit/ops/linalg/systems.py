@@ -17,15 +17,16 @@ from deepkit.ops.linalg.stacks import matrices, matrix_primitive, same_stack, we
 from deepkit.ops.products import matrix_transpose as transposed
 from deepkit.symbolic import operation
 
-_HOPELESS = 1e14  # at this condition number, rounding leaves hardly a right digit in float64
+HOPELESS = 1e14  # at this condition number, rounding leaves hardly a right digit in float64
+SINGULAR = (
+    "is singular: one of its rows is a combination of the others, at least within rounding, so it "
+    "has no inverse. `ops.linalg.lstsq` and `pinv` give least-squares answers, and adding a small "
+    "multiple of `ops.eye(n)` makes it regular."
+)
 
 
 def _singular(wrong: np.ndarray) -> ValueError:
-    return np.linalg.LinAlgError(
-        f"{which(wrong)} is singular: one of its rows is a combination of the others, at least "
-        "within rounding, so it has no inverse. `ops.linalg.lstsq` and `pinv` give least-squares "
-        "answers, and adding a small multiple of `ops.eye(n)` makes it regular."
-    )
+    return np.linalg.LinAlgError(f"{which(wrong)} {SINGULAR}")
 
 
 def _solve_general(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -38,7 +39,7 @@ def _solve_general(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         x = np.linalg.solve(a, np.concatenate([b, probe], -1))
     except np.linalg.LinAlgError:
         raise _singular(np.linalg.slogdet(a)[0] == 0) from None
-    wrong = ~(np.abs(x[..., -1] * columns).max(-1, initial=0) < _HOPELESS)
+    wrong = ~(np.abs(x[..., -1] * columns).max(-1, initial=0) < HOPELESS)
     if wrong.any():
         raise _singular(wrong)
     return x[..., :-1]

@@ -13,6 +13,7 @@ import numpy as np
 
 from deepkit.configs.arguments import integer
 from deepkit.core.aliases import Array
+from deepkit.core.devices import by_host
 from deepkit.core.primitive import Primitive, Sample
 from deepkit.core.tensor import Tensor, TensorLike
 from deepkit.core.tracer import trial_size
@@ -24,6 +25,10 @@ from deepkit.symbolic import operation
 
 
 def _extreme_forward(xp: ModuleType, rows: Array, ids: Array, length: int, highest: bool) -> Array:
+    if (
+        xp is not np
+    ):  # CuPy's `maximum.at` is wrong for float64, drops NaN, and refuses narrow dtypes
+        return by_host(_extreme_forward, xp, rows, ids, length=length, highest=highest)
     low, high = (False, True) if rows.dtype.kind == "b" else (-np.inf, np.inf)
     if rows.dtype.kind in "iu":
         low, high = np.iinfo(rows.dtype).min, np.iinfo(rows.dtype).max
