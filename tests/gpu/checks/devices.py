@@ -1,7 +1,6 @@
 """Where arrays lie, who may overwrite them, and how much memory they take."""
 
 import importlib.util
-import pickle
 import tempfile
 import unittest
 import warnings
@@ -50,18 +49,15 @@ def tensors_and_models_move():
 
 @check
 def files_cross_devices():
-    def write_and_read(model, path):
-        if not importlib.util.find_spec("h5py"):
-            return pickle.loads(pickle.dumps(model))
-        model.save(path)
-        return deepkit.models.load_model(path)
-
+    if not importlib.util.find_spec("h5py"):
+        raise unittest.SkipTest("files need h5py")
     with deepkit.device("gpu"):
         model, x, y = prepared(dense, run_eagerly=True)
         model.fit(x, y, verbose=0)
     for device in ("cpu", "gpu:0"):
         with tempfile.TemporaryDirectory() as folder, deepkit.device(device):
-            loaded = write_and_read(model, Path(folder, "model.keras"))
+            model.save(path := Path(folder, "model.keras"))
+            loaded = deepkit.models.load_model(path)
         assert loaded.device == device
         assert_close(
             [loaded.weights, loaded.optimizer.variables],

@@ -1,5 +1,6 @@
 """Every layer, loss, metric and optimizer, from the tables that compare them with Keras'."""
 
+import contextlib
 import functools
 import inspect
 
@@ -21,14 +22,12 @@ def _all_layers(device, part, prepare=lambda step: step):
     with deepkit.device(device):
         deepkit.utils.set_random_seed(0)
         for case in rows("LAYERS")[part]:
-            layer, arrays = case.make(deepkit, layers), case.arrays(rng)
-            is_apart = len(arrays) == 1 or "query" in inspect.signature(layer.call).parameters
-            inputs.append(arrays if is_apart else [arrays])
-            made.append(functools.partial(layer, **case.call_kwargs))
-            try:
-                made[-1](*inputs[-1])
-            except ImportError:  # it needs a package besides NumPy
-                del made[-1], inputs[-1]
+            with contextlib.suppress(ImportError):  # it needs a package besides NumPy
+                layer, arrays = case.make(deepkit, layers), case.arrays(rng)
+                is_apart = len(arrays) == 1 or "query" in inspect.signature(layer.call).parameters
+                layer(*(arrays := arrays if is_apart else [arrays]), **case.call_kwargs)
+                inputs.append(arrays)
+                made.append(functools.partial(layer, **case.call_kwargs))
 
         def step(inputs):
             with deepkit.GradientTape() as tape, deepkit.learning_phase(True):
