@@ -29,6 +29,7 @@ from deepkit.core.tensor import Shape
 VIEWS = frozenset({"reshape", "permute", "broadcast", "slice", "unfold", "iota", "scaled"})
 VIEWS |= {"pieces"}
 CONTRACTIONS = frozenset({"matmul", "conv", "conv_input_grad", "partial_kernel_grad"})
+CONTRACTIONS |= {"winograd_conv", "winograd_kernel_grad"}
 LIBRARY_CALLS = frozenset({"gemm", "cudnn"})  # on a GPU
 SCATTER = "scatter_add"  # its loop goes through its operand, so no other op can share it
 _SAME_PLACE = frozenset({"cast", "check_range", "copy"})

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from deepkit import ops
 from deepkit.core.aliases import Params
 from deepkit.core.devices import CPU, device
+from deepkit.core.errors import one_of
 from deepkit.core.graph import Graph, Value, constant_key
 from deepkit.core.primitive import Primitive
 from deepkit.core.tensor import EAGER, Tensor, innermost, is_plain, lift
@@ -18,6 +20,14 @@ from deepkit.ops.arrays.slicing import embed
 # Takes a primitive, its operands and parameters. Returns the result in other ops, or None.
 # Halves are widened before that, unless there is a rewrite for "<name> of halves".
 Rewrite = Callable[..., Any]
+
+_OPTIONAL = ("patches", "winograd")
+
+
+def is_switched_off(rewrite: str) -> bool:
+    """Say whether `DEEPKIT_WITHOUT` names a rewrite, to measure what that gives."""
+    names = os.environ.get("DEEPKIT_WITHOUT", "").replace(",", " ").split()
+    return rewrite in [one_of("DEEPKIT_WITHOUT", name, _OPTIONAL) for name in names]
 
 
 def never_eager(*arguments: Any, **params: Any) -> Any:

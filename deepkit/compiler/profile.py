@@ -13,6 +13,7 @@ from deepkit.compiler.backends import choices_for
 from deepkit.compiler.cpu.clock import Clock, measure_core
 from deepkit.compiler.cpu.machine import host_target
 from deepkit.compiler.cpu.program import CpuProgram
+from deepkit.compiler.cpu.winograd import tiles_along
 from deepkit.compiler.fusion import VIEWS, Group
 from deepkit.compiler.trace import trace_step
 from deepkit.core.aliases import Function
@@ -77,6 +78,11 @@ def _operations(node: Node | None) -> int:
         return 0
     if node.name == "matmul":
         return 2 * node.output.size * node.inputs[0].shape[-1]
+    if node.name.startswith("winograd"):  # the products that it does, not those that it stands for
+        x, y = node.inputs[0], node.output if node.name == "winograd_conv" else node.inputs[1]
+        m = node.params["m"]
+        tiles = x.shape[0] * math.prod(tiles_along(s, m) for s in node.params["window"])
+        return 2 * tiles * (m + 2) ** 2 * x.shape[-1] * y.shape[-1]
     images, kernel = {
         "conv": (node.output, node.inputs[1]),
         "conv_input_grad": node.inputs,

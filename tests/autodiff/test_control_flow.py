@@ -211,3 +211,20 @@ def test_an_empty_scan():
 def test_mistakes(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
+
+
+def test_a_compiled_scan_follows_its_arguments_to_other_addresses(rng):
+    def function(xs, matrix):
+        return ops.scan(lambda h, x: (ops.tanh(h @ matrix + x), h), xs[0], xs)
+
+    compiled = deepkit.jit(function)
+    calls = [
+        [rng.normal(size=shape).astype("float32") / 6 for shape in [(5, 8, 40), (40, 40)]]
+        for _ in range(3)
+    ]
+    for xs, matrix in [*calls, calls[-1]]:
+        matrix *= -1  # in the last call, only the numbers differ
+        for got, expected in zip(
+            compiled(xs, matrix), function(*map(deepkit.Tensor, (xs, matrix))), strict=True
+        ):
+            np.testing.assert_allclose(got, expected, atol=1e-5)

@@ -5,7 +5,7 @@ import pytest
 
 import deepkit
 from deepkit import ops
-from deepkit.compiler.cpu import lowering, machine, runtime
+from deepkit.compiler.cpu import lowering, machine, runtime, winograd
 from deepkit.compiler.cpu.kernel import Kernel
 from deepkit.compiler.cpu.program import CpuProgram
 from deepkit.compiler.cpu.rewrites import Rewrites
@@ -24,7 +24,7 @@ from tests.compiler.cases import (
     traced,
     with_gradients,
 )
-from tests.helpers import assert_close
+from tests.helpers import assert_close, randn
 
 
 def targets():
@@ -132,3 +132,38 @@ def test_large_results_and_whole_rows_are_written_in_full(shape, rng):
     given = ops.array(rng.random(shape, "float32")), rng.permutation(shape[0])
     for found, expected in zip(deepkit.jit(changed)(*given), changed(*given), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+@on_every_target
+@pytest.mark.parametrize("m", [2, 4])
+def test_winograds_convolutions(target, m, rng, monkeypatch):
+    monkeypatch.setattr(winograd, "_best_size", lambda *problem, copies: m)
+    arrays = [randn(rng, 7, 9, 11, 21), randn(rng, 3, 3, 21, 37)]
+    assert_matches_numpy(lambda x, kernel: ops.conv(x, kernel, padding="same"), arrays, target)
+
+
+@pytest.mark.parametrize(("size", "stride", "channels"), [(1, 1, 520), (1, 2, 520), (3, 2, 180)])
+def test_a_large_kernels_gradient_over_few_pixels_is_one_product(size, stride, channels, rng):
+    def function(x, kernel):
+        return ops.conv(x, kernel, stride, "same")
+
+    arrays = [randn(rng, 3, 4, 5, channels), randn(rng, size, size, channels, channels)]
+    assert_matches_numpy(function, arrays, TARGETS["host"])
+    program = CpuProgram(traced(with_gradients(function, 2), arrays), [], [], TARGETS["host"])
+    assert "partial_kernel_grad" not in program.explain()
+
+
+@on_every_target
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((131, 130), (1, 0)),
+        ((5, 67, 50), (0, 2, 1)),
+        ((33, 3, 4, 45), (1, 3, 2, 0)),
+        ((17, 35, 29), (2, 0, 1)),
+    ],
+)
+def test_large_transposes(target, shape, axes, rng):
+    x = randn(rng, *shape)
+    (got,) = CpuProgram(traced(lambda x: ops.transpose(x, axes), [x]), [], [], target).run([x])
+    np.testing.assert_array_equal(got, x.transpose(axes))

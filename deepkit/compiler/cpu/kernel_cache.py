@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from deepkit.compiler import cache
 from deepkit.compiler.cpu import lowering, machine
 from deepkit.compiler.cpu.kernel import FAULT, STEADY, STEP, Kernel
+from deepkit.compiler.cpu.target import Target
 from deepkit.core.graph import Value
 
 _WORTH_OPTIMIZING = 100  # cycles; LLVM takes half as long if it needn't try
@@ -44,25 +46,17 @@ def _identify(kernel: Kernel) -> tuple[str, list[Value]]:
     ]
 
 
-def compile_kernel(kernel: Kernel) -> int:
-    """Fill in what the scheduler needs to know of a kernel, and return its address."""
-    key, values = _identify(kernel)
-    note = _known.get(key) or json.loads(cache.load(key) or "null")
-    if note is None or (address := machine.find(note["name"])) is None:
-        source = lowering.source_of(kernel)
-        effort = 2 if kernel.cycles > _WORTH_OPTIMIZING else 0
-        name, address = machine.compile_module(source, kernel.target, effort)
-        places = {x: n for n, x in enumerate([*values, kernel.scratch])}
-        _known[key] = {field: getattr(kernel, field) for field in _FIELDS} | {
-            "name": name,
-            "scratch": kernel.scratch and kernel.scratch.size,
-            "per_task": kernel.per_task and places[kernel.per_task],
-            "pointers": [(places[x], x in kernel.shared) for x in kernel.pointers],
-        }
-        cache.store(key, json.dumps(_known[key]).encode())
-        del kernel.code  # the text is large
-        return address
-    _known[key] = note
+def _note_on(kernel: Kernel, values: list[Value]) -> dict[str, Any]:
+    """Return what the scheduler needs to know of a kernel that has been written."""
+    places = {x: n for n, x in enumerate([*values, kernel.scratch])}
+    return {field: getattr(kernel, field) for field in _FIELDS} | {
+        "scratch": kernel.scratch and kernel.scratch.size,
+        "per_task": kernel.per_task and places[kernel.per_task],
+        "pointers": [(places[x], x in kernel.shared) for x in kernel.pointers],
+    }
+
+
+def _fill_in(kernel: Kernel, values: list[Value], note: dict[str, Any]) -> None:
     vars(kernel).update({field: note[field] for field in _FIELDS})
     if note["scratch"] and (node := kernel.group.contraction):
         kernel.scratch = Value((note["scratch"],), node.output.dtype)
@@ -70,4 +64,33 @@ def compile_kernel(kernel: Kernel) -> int:
     kernel.per_task = note["per_task"] and values[note["per_task"]]
     kernel.pointers = {values[place]: "" for place, _ in note["pointers"]}
     kernel.shared = {values[place] for place, is_shared in note["pointers"] if is_shared}
-    return address
+
+
+def _recall(key: str) -> bool:
+    note = _known.get(key) or json.loads(cache.load(key) or "null")
+    if note is None or machine.find(note["name"]) is None:
+        return False
+    _known[key] = note
+    return True
+
+
+def compile_kernels(kernels: Sequence[Kernel], target: Target) -> list[int]:
+    """Fill in what the scheduler needs to know of each kernel, and return their addresses."""
+    identities = [*map(_identify, kernels)]
+    alike = {
+        key: (kernel, values) for kernel, (key, values) in zip(kernels, identities, strict=True)
+    }
+    new = {key: pair for key, pair in alike.items() if not _recall(key)}
+
+    def written(kernel: Kernel) -> tuple[str, int]:
+        source = lowering.source_of(kernel)
+        del kernel.code  # the text is large
+        return source, 2 if kernel.cycles > _WORTH_OPTIMIZING else 0
+
+    modules = (written(kernel) for kernel, _ in new.values())
+    for key, name in zip(new, machine.compile_modules(modules, len(new), target), strict=True):
+        _known[key] = _note_on(*new[key]) | {"name": name}
+        cache.store(key, json.dumps(_known[key]).encode())
+    for kernel, (key, values) in zip(kernels, identities, strict=True):
+        _fill_in(kernel, values, _known[key])
+    return [machine.address_of(_known[key]["name"]) for key, _ in identities]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from deepkit.compiler.cpu import pointwise
+from deepkit.compiler.cpu import pointwise, tiles
 from deepkit.compiler.cpu.contraction import Contraction
 from deepkit.compiler.cpu.elements import Elements
 from deepkit.compiler.cpu.kernel import Kernel
@@ -31,7 +31,7 @@ def is_native(node: Node, target: Target) -> bool:
 def source_of(kernel: Kernel) -> str:
     """Write a kernel, which thereby learns its units and its pointers."""
     if node := kernel.group.contraction:
-        Contraction(kernel, node).emit()
+        tiles.GENERATORS.get(node.name, Contraction)(kernel, node).emit()
     elif kernel.group.nodes[-1].name == SCATTER:
         emit_scatter(kernel)
     else:

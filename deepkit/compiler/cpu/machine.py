@@ -5,18 +5,22 @@ All of llvmlite's objects have a `__del__`, so the functions that make them are 
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import hashlib
 import os
+import queue
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from deepkit.compiler import cache
+from deepkit.compiler.cpu import assembler
 from deepkit.compiler.cpu.code import ENTRY
 from deepkit.compiler.cpu.target import Target, thread_count
 from deepkit.core.errors import one_of
@@ -24,6 +28,7 @@ from deepkit.core.interrupts import uninterrupted
 
 VERSION = llvmlite.__version__
 _OLDEST_LLVM = 20
+_REPAYS_A_HELPER, _MOST_WORKERS = 16, 8  # modules; and each process takes about 100 MB
 _C_LIBRARY = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
 
 _lock = threading.RLock()
@@ -77,32 +82,40 @@ def has_c_function(name: str) -> bool:
     return function is not None
 
 
-@functools.cache
-def _code_generator(triple: str, cpu: str, features: str, effort: int) -> Any:
-    start()
-    if "+avx512f" in features.split(","):
-        features += ",-prefer-256-bit"
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu, features, opt=effort, jit=True
-    )
-
-
 @uninterrupted()
 def assemble(source: str, target: Target, effort: int = 2) -> bytes:
-    """Return the object code for a module. Loops come vectorized, so few passes are needed."""
-    generator = _code_generator(target.triple, target.cpu, target.features, effort)
-    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple, module.data_layout = target.triple, str(generator.target_data)
-        module.verify()
-        options = llvm.create_pipeline_tuning_options(speed_level=1)
-        with (
-            llvm.create_pass_builder(generator, options) as builder,
-            llvm.create_new_module_pass_manager() as passes,
-        ):
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
-        return generator.emit_object(module)
+    return assembler.assemble(source, target.triple, target.cpu, target.features, effort)
+
+
+@contextlib.contextmanager
+def _assembly_line(
+    target: Target, count: int
+) -> Iterator[Callable[[str, int], Callable[[], bytes]]]:
+    """Yield a function that takes on a module, and returns one that waits for its code."""
+    workers = min(target.threads, count // _REPAYS_A_HELPER, _MOST_WORKERS)
+    if workers < 2:
+        yield lambda source, effort: functools.partial(assemble, source, target, effort)
+        return
+    helpers = [assembler.Helper() for _ in range(workers - 1)]
+    idle = queue.SimpleQueue[assembler.Helper | None]()  # None is this process
+    for each in (None, *helpers):
+        idle.put(each)
+
+    def work(source: str, effort: int) -> bytes:
+        helper, job = idle.get(), (source, target.triple, target.cpu, target.features, effort)
+        try:
+            return (helper and helper.assemble(job)) or assemble(source, target, effort)
+        finally:
+            idle.put(helper)
+
+    threads = ThreadPoolExecutor(workers)
+    try:
+        yield lambda source, effort: threads.submit(work, source, effort).result
+    finally:
+        with uninterrupted():
+            threads.shutdown(cancel_futures=True)
+            for helper in helpers:
+                helper.close()
 
 
 @uninterrupted()
@@ -122,20 +135,33 @@ def find(name: str) -> int | None:
         return _addresses.get(name)
 
 
-def compile_module(source: str, target: Target, effort: int = 2) -> tuple[str, int]:
-    """Return the name and address of a module's function, compiling it only if it is new."""
-    made_for = f"{VERSION} {target.triple} {target.cpu} {target.features} {effort}\n"
-    name = "k" + hashlib.sha256((made_for + source).encode()).hexdigest()[:40]
-    with _lock:
-        if (address := find(name)) is None:
-            code = assemble(source.replace(ENTRY, f"@{name}"), target, effort)
-            cache.store(name, code)
-            address = _add(name, code)
-        return name, address
+def compile_modules(modules: Iterable[tuple[str, int]], count: int, target: Target) -> list[str]:
+    """Return the name of each module's function, given its text and effort.
+
+    Those that are new are compiled on all cores, while the next are still being written.
+    """
+    names, pending = [], {}
+    with _lock, _assembly_line(target, count) as take_on:
+        for source, effort in modules:
+            made_for = f"{VERSION} {target.triple} {target.cpu} {target.features} {effort}\n"
+            names.append(
+                name := "k" + hashlib.sha256((made_for + source).encode()).hexdigest()[:40]
+            )
+            if name not in pending and find(name) is None:
+                pending[name] = take_on(source.replace(ENTRY, f"@{name}"), effort)
+        for name, wait in pending.items():
+            cache.store(name, code := wait())
+            _add(name, code)
+    return names
+
+
+def address_of(name: str) -> int:
+    return _addresses[name]
 
 
 def load(sources: Sequence[str], target: Target) -> list[int]:
-    return [compile_module(source, target)[1] for source in sources]
+    modules = [(source, 2) for source in sources]
+    return [*map(address_of, compile_modules(modules, len(modules), target))]
 
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the engine halfway through a load

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from deepkit.compiler.cpu.code import FEW_CHANNELS, WORD
 from deepkit.compiler.cpu.elements import Elements
 from deepkit.compiler.cpu.kernel import Kernel
+from deepkit.compiler.cpu.vector import transposed
 from deepkit.compiler.fusion import Group, is_pointwise
 from deepkit.compiler.loops.index import ZERO, Index, Position
 from deepkit.core.dtypes import FLOAT
@@ -85,6 +86,9 @@ def emit_map(kernel: Kernel) -> None:
 
     # Dividing by samples lets this kernel follow others through the batch, in the cache.
     by_sample = shape[0] == batch_size > 1 and (batch_size <= 1024 or math.prod(shape[1:]) >= lanes)
+    if (axis := _turned_axis(group, lanes)) is not None:
+        _emit_turned(kernel, elements, axis, by_sample and axis > 0)
+        return
     if _goes_by_pixels(group, lanes):
         _emit_pixels(kernel, elements, by_sample)
         return
@@ -111,6 +115,39 @@ def emit_map(kernel: Kernel) -> None:
         share = kernel.divide_into(-(-length // lanes))
         with code.loops(outer) as leading:
             compute(leading, code.blocks(length, lanes, *share))
+
+
+def _turned_axis(group: Group, lanes: int) -> int | None:
+    """If the group only transposes, return the axis along which its operand lies in memory."""
+    first, *others = group.nodes
+    if others or first.name != "permute" or first.output.dtype != FLOAT:
+        return None
+    axis = first.params["axes"].index(len(group.shape) - 1)
+    is_large = (
+        min(group.shape[axis], group.shape[-1]) >= lanes and first.output.size >= _MANY_PIXELS
+    )
+    return axis if is_large and axis < len(group.shape) - 1 else None
+
+
+def _emit_turned(kernel: Kernel, elements: Elements, axis: int, by_sample: bool) -> None:
+    """Read squares along `axis`, and turn them in registers. The last ones overlap the others."""
+    code, (result,), lanes = kernel.code, kernel.group.outputs, kernel.target.lanes(FLOAT)
+    *outer, width = result.shape
+    length, outer[axis] = outer[axis], -(-outer[axis] // lanes)
+    kernel.cycles *= 4
+    each = math.prod(outer[1:]) if by_sample else 1
+    begin, end = kernel.divide_into(math.prod(outer) // each)
+    with code.loop(begin * each, end * each) as number, code.loop(0, width, lanes) as offset:
+        place = [*code.unravel(number, outer, by_sample)]
+        top, left = (
+            code.minimum(place[axis] * lanes, length - lanes),
+            code.minimum(offset, width - lanes),
+        )
+        place[axis] = top.across_lanes()
+        square = [elements.at(result, (*place, left + n), lanes) for n in range(lanes)]
+        for n, row in enumerate(transposed(square)):
+            place[axis] = top + n
+            kernel.store(result, (*place, left), row)
 
 
 def _emit_pixels(kernel: Kernel, elements: Elements, by_sample: bool) -> None:

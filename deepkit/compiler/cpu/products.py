@@ -34,6 +34,15 @@ def missing_windows(slide: Slide) -> tuple[int, int]:
     return first, max((last + slide.before) // slide.stride + 1 - slide.count, 0)
 
 
+def real_pairs(s: Slide) -> int:
+    """Count the pairs of a window and a tap that lie inside the image."""
+    starts = (tap * s.dilation - s.before for tap in range(s.taps))
+    spans = (
+        (max(-(x // s.stride), 0), min((s.length - 1 - x) // s.stride + 1, s.count)) for x in starts
+    )
+    return max(sum(max(end - first, 0) for first, end in spans), 1)
+
+
 class Product:
     """The sizes of one problem, and where its indices lead in the three arrays."""
 

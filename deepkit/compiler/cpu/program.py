@@ -18,10 +18,10 @@ from deepkit.compiler.cpu import lowering, machine, pool
 from deepkit.compiler.cpu.clock import Clock
 from deepkit.compiler.cpu.folding import fold_normalizations
 from deepkit.compiler.cpu.kernel import FAULT, STEADY, STEP, Kernel
-from deepkit.compiler.cpu.kernel_cache import compile_kernel
+from deepkit.compiler.cpu.kernel_cache import compile_kernels
 from deepkit.compiler.cpu.layout import ARENA, Layout
 from deepkit.compiler.cpu.rewrites import Rewrites
-from deepkit.compiler.cpu.scans import run_scan
+from deepkit.compiler.cpu.scans import Scan
 from deepkit.compiler.cpu.schedule import Stage, schedule
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.fusion import Group, Rules
@@ -88,7 +88,9 @@ class CpuProgram:
         kernels = {
             g: Kernel(g, target, plan.batch_size, steady, streamed) for g in plan.groups if g.native
         }
-        self._addresses = {group: compile_kernel(kernel) for group, kernel in kernels.items()}
+        self._addresses = dict(
+            zip(kernels, compile_kernels([*kernels.values()], target), strict=True)
+        )
         self.groups, self._steps = plan.groups, schedule(plan, kernels)
 
         # Then each thread can take its samples through all rounds of a scan without waiting.
@@ -132,6 +134,13 @@ class CpuProgram:
 
         # The bodies of loops and branches are programs of their own.
         self._params = {g: self._compiled_params(g.nodes[0]) for g in plan.groups if not g.native}
+        self._scans = {
+            group: Scan(params["body"], params["loop"])
+            for group, params in self._params.items()
+            if group.nodes[0].name == "scan"
+            and params["body"].is_one_stretch
+            and params["loop"].length
+        }
         self._clock: Clock | None = None
         self._parts = self._cut_into_parts(timers={})
 
@@ -250,15 +259,20 @@ class CpuProgram:
         """Whether all of it is machine code."""
         return len(self._parts) == 1 and isinstance(self._parts[0], _Stretch)
 
-    def run_rounds(self, addresses: np.ndarray) -> bool:
-        """Run for each row of addresses, the arguments' and then the results'. False on a fault."""
-        (stretch,) = (part for part in self._parts if isinstance(part, _Stretch))
-        first = self._stamp(len(addresses))
+    def slots_for(self, addresses: np.ndarray) -> np.ndarray:
+        """Return a row of slots for each row of addresses, the arguments' and then the results'."""
         rows = np.tile(np.frombuffer(memoryview(self._slots), np.int64), (len(addresses), 1))
-        rows[:, self._step_slot] = first + np.arange(len(addresses))
         rows[:, self._passing] = addresses
+        return rows
+
+    def run_rounds(self, rows: np.ndarray) -> bool:
+        """Run for each row of slots. Return False on a fault."""
+        (stretch,) = (part for part in self._parts if isinstance(part, _Stretch))
+        first = self._stamp(len(rows))
+        rows[:, self._step_slot] = np.arange(first, first + len(rows))
+        rows[:, self._steady_slot] = self._slots[self._steady_slot] or 0
         self._fault.value = 0
-        where = stretch.address, rows.ctypes.data, ctypes.addressof(self._fault)
+        where = stretch.address, memory.address_of(rows), ctypes.addressof(self._fault)
         counts = (1, len(rows)) if self._samples_stay_apart else (len(rows), 1)
         pool.pool_for(self._target).run(*where, stretch.is_parallel, *counts, rows.strides[0])
         return not self._fault.value
@@ -278,10 +292,10 @@ class CpuProgram:
     def _run_on_numpy(self, group: Group) -> None:
         (node,) = group.nodes
         arrays, params = [self._view(x) for x in node.inputs], self._params[group]
-        if node.name == "scan" and params["body"].is_one_stretch and params["loop"].length:
-            outputs = [self._view(y) for y in node.outputs]
-            if run_scan(params["body"], params["loop"], arrays, outputs):
-                return
+        if group in self._scans and self._scans[group].run(
+            arrays, [*map(self._view, node.outputs)]
+        ):
+            return
         result = compute(node.primitive.forward, arrays, params)
         results = result if node.primitive.multiple else [result]
         for value, array in zip(node.outputs, results, strict=True):

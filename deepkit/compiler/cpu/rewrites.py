@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
-from types import ModuleType
 from typing import Any
 
 from deepkit import ops
-from deepkit.compiler.cpu.products import missing_windows
+from deepkit.compiler.cpu import winograd
+from deepkit.compiler.cpu.products import missing_windows, real_pairs
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.fusion import suits_kernels
-from deepkit.compiler.passes import Rewrite, operand_of, sum_samples_first
-from deepkit.core.aliases import Array
+from deepkit.compiler.passes import (
+    Rewrite,
+    is_switched_off,
+    never_eager,
+    operand_of,
+    sum_samples_first,
+)
 from deepkit.core.dtypes import is_float
 from deepkit.core.primitive import BY_NAME, Primitive
 from deepkit.core.tensor import Tensor
@@ -22,17 +27,14 @@ _LONG_DEPTH, _DEPTH_AT_ONCE = 512, 256
 # For so few rows, packing a matrix of this size would cost more than the product does.
 _FEW_ROWS, _STREAMED_BYTES, _WIDE = 2, 2**20, 64
 _STREAMS = 16  # rows of a matrix that a processor fetches side by side
+_FEW_PIXELS = 2048  # in a whole batch
 _SMALL_RESULT = 2**18  # elements; each task can hold a result of its own in its cache
-
-
-def _partial_forward(xp: ModuleType, *operands: Any, **params: Any) -> Array:
-    raise AssertionError("Only a kernel knows how the images are divided among the tasks.")
 
 
 # A convolution's kernel gradient as one term for each task, to be added up.
 _partial_kernel_grad = Primitive(
     "partial_kernel_grad",
-    forward=_partial_forward,
+    forward=never_eager,
     shape=lambda x, dy, window, groups, tasks: (
         (tasks, *taps(window), x.shape[-1] // groups, dy.shape[-1])
     ),
@@ -54,15 +56,6 @@ def _with_all_windows(dy: Tensor, window: Window) -> tuple[Tensor, Window]:
     )
 
 
-def _real_pairs(s: Slide) -> int:
-    """Count the pairs of a window and a tap that lie inside the image."""
-    starts = (tap * s.dilation - s.before for tap in range(s.taps))
-    spans = (
-        (max(-(x // s.stride), 0), min((s.length - 1 - x) // s.stride + 1, s.count)) for x in starts
-    )
-    return max(sum(max(end - first, 0) for first, end in spans), 1)
-
-
 def _tap_axes(window: Window) -> range:
     return range(1 + len(window), 1 + 2 * len(window))
 
@@ -77,12 +70,20 @@ class Rewrites:
         def for_kernels(rewrite: Rewrite) -> Rewrite:
             def guarded(primitive: Primitive, a: Tensor, b: Tensor, **params: Any) -> Any:
                 is_native = suits_kernels(a) and suits_kernels(b) and is_float(a.dtype)
-                return rewrite(primitive, a, b, **params) if is_native else None
+                if not is_native:
+                    return None
+                shorter = self._with_fewer_products(primitive.name, a, b, **params)
+                return rewrite(primitive, a, b, **params) if shorter is None else shorter
 
             return guarded
 
         names = ("matmul", "conv", "conv_input_grad", "conv_kernel_grad")
         return {"sum": sum_samples_first} | {n: for_kernels(getattr(self, n)) for n in names}
+
+    def _with_fewer_products(self, name: str, a: Tensor, b: Tensor, **params: Any) -> Any:
+        if params.get("groups") != 1 or is_switched_off("winograd"):
+            return None
+        return getattr(winograd, name)(self.target, a, b, params["window"])
 
     def _is_thin(self, columns: int, others: int, x: Tensor) -> bool:
         """Say whether vectors had better run along the `others` than along the `columns`."""
@@ -91,7 +92,7 @@ class Rewrites:
     def _should_pad(self, x: Tensor, window: Window, pairs: list[float]) -> bool:
         has_few_images = len(x) < 4 * self.target.threads
         return has_few_images or math.prod(pairs) <= _SLIGHT_WASTE * math.prod(
-            map(_real_pairs, window)
+            map(real_pairs, window)
         )
 
     def matmul(self, primitive: Primitive, a: Tensor, b: Tensor) -> Tensor | None:
@@ -186,6 +187,16 @@ class Rewrites:
             mirrored = primitive(dy, x, window=back, groups=1)
             return ops.swapaxes(mirrored[(slice(None, None, -1),) * rank], -1, -2)
         x, window = _padded(x, window)
+        size, rows = math.prod(taps(window)) * channels * filters, dy.size // filters
+        if (
+            groups == 1
+            and size > _SMALL_RESULT
+            and rows <= _FEW_PIXELS
+            and not is_switched_off("patches")
+        ):
+            # Clearing and adding up a result for each task would cost as much as the products.
+            patches = unfold(x, window=window).reshape(rows, -1)
+            return (patches.T @ dy.reshape(rows, filters)).reshape(*taps(window), channels, filters)
         parts = _partial_kernel_grad(x, dy, window=window, groups=groups, tasks=self.target.threads)
         return ops.sum(parts, axis=0)
 

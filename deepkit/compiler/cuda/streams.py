@@ -2,39 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import signal
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from deepkit.compiler.cuda.launches import Launch, Places
 from deepkit.core import gpus
 from deepkit.core.errors import warn
+from deepkit.core.interrupts import uninterrupted
 
 
 @functools.cache
 def _capture_stream(gpu: str) -> Any:
     """The default stream can't be captured. Nothing ever runs on this one."""
     return gpus.cupy().cuda.Stream(non_blocking=True)
-
-
-@contextlib.contextmanager
-def _deferring_interrupts() -> Iterator[None]:
-    """Hold Ctrl-C back, so that a step's writes are all launched or none."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    received = []
-    signal.signal(signal.SIGINT, lambda *details: received.append(details))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if received:
-        handler(*received[0])
 
 
 class Stretch:
@@ -53,7 +34,7 @@ class Stretch:
         if self.graph is not None:
             self.graph.launch(stream)
             return
-        with _deferring_interrupts():
+        with uninterrupted():  # so that a step's writes are all launched, or none
             self.graph = self._capture(places) if self._runs == 2 else None
             if self.graph is None:
                 self._issue(places, stream)
