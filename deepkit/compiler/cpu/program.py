@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deepkit.compiler import memory
-from deepkit.compiler.cpu import lowering, machine, pool
+from deepkit.compiler.cpu import lowering, machine, pool, recycling
 from deepkit.compiler.cpu.clock import Clock
 from deepkit.compiler.cpu.folding import fold_normalizations
 from deepkit.compiler.cpu.kernel import FAULT, STEADY, STEP, Kernel
@@ -84,7 +84,8 @@ class CpuProgram:
         steady = plan.steady_values(fixed)
         streamed = {y for y in plan.results if y.nbytes >= _MANY_BYTES}
         streamed -= {x for group in plan.groups for x in group.loads}
-        self._empty: Any = memory.aligned_empty if streamed else np.empty
+        is_large = any(y.nbytes >= recycling.LARGE for y in plan.results)
+        self._empty: Any = recycling.empty if is_large else np.empty
         kernels = {
             g: Kernel(g, target, plan.batch_size, steady, streamed) for g in plan.groups if g.native
         }

@@ -35,7 +35,8 @@ from deepkit.ops.neural.windows import Slide, Window, counts
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 _TRANSFORM_CYCLES = {2: 40, 4: 130}  # for a tile and a vector of channels
 _FILTER_CYCLES = 32  # for each vector of the transformed kernel, which goes through memory
-_WORTH_IT, _FEWEST_CYCLES = 1.2, 2**19
+_FIXED_CYCLES = 2**19  # a stage more, and a chain of kernels that takes more samples at a time
+_WORTH_IT = 1.2
 
 
 class Matrices(NamedTuple):
@@ -86,7 +87,7 @@ def _best_size(target: Target, x: Tensor, filters: int, window: Window, copies: 
 
     plain = len(x) * math.prod(map(real_pairs, window)) * channels * vectors_out / 2
     best = min(_POINTS, key=cycles)
-    return best if plain > max(_WORTH_IT * cycles(best), _FEWEST_CYCLES) else None
+    return best if plain > _WORTH_IT * (cycles(best) + _FIXED_CYCLES) else None
 
 
 def _register_tile(target: Target, rows: int, filters: int) -> tuple[int, int]:
