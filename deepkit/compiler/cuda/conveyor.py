@@ -96,11 +96,8 @@ class Conveyor:
         expected, self._expected = self._expected, []  # unknown, if the step is interrupted
         if table != expected:
             gate_of(self._gpu).upload(np.array(table, "uint64"), self._table, stream)
-        shelf, self._shelf, self._places_left = (
-            self._shelf,
-            self._shelf + size,
-            self._places_left - 1,
-        )
+        shelf, self._shelf = self._shelf, self._shelf + size
+        self._places_left -= 1
         self._next = [first.start + self._rows, self._shelf.ptr, *table[2:]]
         return shelf
 

@@ -16,6 +16,7 @@ from deepkit.compiler.cuda.libraries import (
     one_and_zero,
     passes_trial,
 )
+from deepkit.core import gpus
 from deepkit.core.dtypes import DType, is_half
 from deepkit.core.errors import warn
 from deepkit.core.graph import Node
@@ -168,6 +169,8 @@ def _rankings(problem: Problem) -> Iterator[Ranking]:
     """Yield the algorithms, the fastest first: as measured, unless the choice must never vary."""
     kind, options = _KINDS[problem.kind][0], problem.options
     ways = [f"cudnnFindConvolution{kind}Algorithm", f"cudnnGetConvolution{kind}Algorithm_v7"]
+    stream = gpus.cupy().cuda.get_current_stream().ptr  # the handle's last one may be gone
+    library("cudnn").call("cudnnSetStream", _handle(options.gpu), stream)
     for way in ways[options.deterministic :]:  # measuring may run out of memory
         rankings, count = (Ranking * _MAX_ALGORITHMS)(), ctypes.c_int()
         asked = _handle(options.gpu), *describe(problem, problem.math_type), _MAX_ALGORITHMS
