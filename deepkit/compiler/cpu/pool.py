@@ -51,6 +51,9 @@ class Pool:
             self._sleepers.append(alarm)
             alarm.acquire()
             self._work(self._address, number)
+            # A step that began while this thread waited for the GIL found nobody to wake.
+            while self._board[Board.BUSY]:
+                self._work(self._address, number)
 
     def run(
         self,
