@@ -135,9 +135,9 @@ def test_large_results_and_whole_rows_are_written_in_full(shape, rng):
 
 
 @on_every_target
-@pytest.mark.parametrize("m", [2, 4])
+@pytest.mark.parametrize("m", [2, 5])
 def test_winograds_convolutions(target, m, rng, monkeypatch):
-    monkeypatch.setattr(winograd, "_best_size", lambda *problem, copies: m)
+    monkeypatch.setattr(winograd, "_best_size", lambda gains: m)
     arrays = [randn(rng, 7, 9, 11, 21), randn(rng, 3, 3, 21, 37)]
     assert_matches_numpy(lambda x, kernel: ops.conv(x, kernel, padding="same"), arrays, target)
 

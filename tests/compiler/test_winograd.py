@@ -11,10 +11,10 @@ from tests.helpers import randn
 ROUNDING = 2.0**-24
 
 
-@pytest.fixture(params=[2, 4])
+@pytest.fixture(params=winograd._POINTS)
 def m(request, monkeypatch):
     """Use it with this size of tile, however small the problem."""
-    monkeypatch.setattr(winograd, "_best_size", lambda *problem, copies: request.param)
+    monkeypatch.setattr(winograd, "_best_size", lambda gains: request.param)
     return request.param
 
 

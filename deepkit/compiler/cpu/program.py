@@ -16,6 +16,7 @@ import numpy as np
 from deepkit.compiler import memory
 from deepkit.compiler.cpu import lowering, machine, pool, recycling
 from deepkit.compiler.cpu.clock import Clock
+from deepkit.compiler.cpu.cropping import without_unused_pixels
 from deepkit.compiler.cpu.folding import fold_normalizations
 from deepkit.compiler.cpu.kernel import FAULT, STEADY, STEP, Kernel
 from deepkit.compiler.cpu.kernel_cache import compile_kernels
@@ -24,6 +25,7 @@ from deepkit.compiler.cpu.rewrites import Rewrites
 from deepkit.compiler.cpu.scans import Scan
 from deepkit.compiler.cpu.schedule import Stage, schedule
 from deepkit.compiler.cpu.target import Target
+from deepkit.compiler.cpu.upsampling import without_upsampling
 from deepkit.compiler.fusion import Group, Rules
 from deepkit.compiler.passes import simplify
 from deepkit.compiler.plan import batch_size_of, make_plan
@@ -78,6 +80,7 @@ class CpuProgram:
         count, written = len(graph.inputs) - len(reads), set(writes)
         updated = [x for x, v in zip(graph.inputs[count:], reads, strict=True) if v in written]
         graph = fold_normalizations(graph, [*graph.inputs[: count - fixed], *updated])
+        graph = without_unused_pixels(without_upsampling(graph, target))
         rewrites = Rewrites(target, batch_size_of(graph.inputs[:count]))
         is_native = functools.partial(lowering.is_native, target=target)
         plan = make_plan(simplify(graph, rewrites.by_name()), reads, writes, Rules(is_native))

@@ -53,7 +53,7 @@ def _transformed(matrix: np.ndarray, square: Sequence[Sequence[Vector]]) -> list
     """
     size = max(matrix.shape)
     pairs = np.eye(size)
-    for first in range(1, size - 1, 2):
+    for first in range(1 - size % 2, size - 2, 2):
         pairs[first : first + 2, first : first + 2] = [[1, 1], [1, -1]]
     halved = np.linalg.inv(pairs)
     stages = (halved @ matrix, pairs) if len(matrix) == size else (pairs, matrix @ halved)

@@ -32,9 +32,14 @@ from deepkit.core.tensor import Tensor
 from deepkit.ops.neural.windows import Slide, Window, counts
 
 # By `m`, besides infinity. These are exact in binary, and round less than 1 and 2 would.
-_POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
-_TRANSFORM_CYCLES = {2: 40, 4: 130}  # for a tile and a vector of channels
-_FILTER_CYCLES = 32  # for each vector of the transformed kernel, which goes through memory
+_POINTS = {
+    2: (0, 1, -1),
+    3: (0.375, -0.375, 1.25, -1.25),
+    4: (0, 0.625, -0.625, 1.5, -1.5),
+    5: (0.25, -0.25, 0.875, -0.875, 1.75, -1.75),
+}
+_TRANSFORM_CYCLES = {2: 40, 3: 85, 4: 130, 5: 210}  # for a tile and a vector of channels
+_FILTER_CYCLES = 2  # for each number of the transformed kernel, which goes through memory
 _FIXED_CYCLES = 2**19  # a stage more, and a chain of kernels that takes more samples at a time
 _WORTH_IT = 1.2
 
@@ -71,23 +76,34 @@ def _op(name: str) -> Primitive:
 _conv, _kernel_grad = _op("winograd_conv"), _op("winograd_kernel_grad")
 
 
-def _best_size(target: Target, x: Tensor, filters: int, window: Window, copies: int) -> int | None:
-    """Return the cheapest `m`, unless the plain way is nearly as cheap."""
+def gains(
+    target: Target, x: Tensor, filters: int, window: Window, is_kernel_grad: bool = False
+) -> dict[int, float]:
+    """Estimate for each `m` that can be used how many times as fast it is as the plain way."""
     if x.dtype != FLOAT or [(slide.taps, slide.stride) for slide in window] != [(3, 1)] * 2:
-        return None
-    channels = x.shape[-1]
+        return {}
     if 2 * filters <= target.lanes(FLOAT):  # the plain way then has other means to fill its vectors
-        return None
+        return {}
+    channels, copies = x.shape[-1], target.threads if is_kernel_grad else 1
     vectors_in, vectors_out = (math.ceil(n / target.lanes(FLOAT)) for n in (channels, filters))
+    for_filter = copies * _FILTER_CYCLES * target.lanes(FLOAT)
 
     def cycles(m: int) -> float:
         tiles = len(x) * math.prod(tiles_along(slide, m) for slide in window)
-        products = (m + 2) ** 2 * channels * vectors_out * (tiles / 2 + copies * _FILTER_CYCLES)
-        return products + tiles * (vectors_in + vectors_out) * _TRANSFORM_CYCLES[m]
+        products = (m + 2) ** 2 * channels * vectors_out * (tiles / 2 + for_filter)
+        return products + tiles * (vectors_in + vectors_out) * _TRANSFORM_CYCLES[m] + _FIXED_CYCLES
 
-    plain = len(x) * math.prod(map(real_pairs, window)) * channels * vectors_out / 2
-    best = min(_POINTS, key=cycles)
-    return best if plain > _WORTH_IT * (cycles(best) + _FIXED_CYCLES) else None
+    # A plain convolution skips the padding, and its kernel's gradient doesn't.
+    pairs = (3 * slide.count if is_kernel_grad else real_pairs(slide) for slide in window)
+    plain = len(x) * math.prod(pairs) * channels * vectors_out / 2
+    return {m: plain / cycles(m) for m in _POINTS}
+
+
+def _best_size(by_size: dict[int, float]) -> int | None:
+    """Return the fastest `m`, unless the plain way is nearly as fast."""
+    return max(
+        (m for m in by_size if by_size[m] > _WORTH_IT), key=by_size.__getitem__, default=None
+    )
 
 
 def _register_tile(target: Target, rows: int, filters: int) -> tuple[int, int]:
@@ -100,7 +116,7 @@ def _convolve(
     target: Target, x: Tensor, kernel: Tensor, window: Window, turn: int
 ) -> Tensor | None:
     channels, filters = kernel.shape[-2:]
-    if not (m := _best_size(target, x, filters, window, copies=1)):
+    if not (m := _best_size(gains(target, x, filters, window))):
         return None
     height, width = _register_tile(target, 840, filters)  # which all heights divide
     panels = ops.pad(kernel, [(0, 0)] * 3 + [(0, -filters % width)]).reshape(9, channels, -1, width)
@@ -123,7 +139,7 @@ def conv_input_grad(target: Target, dy: Tensor, kernel: Tensor, window: Window) 
 
 def conv_kernel_grad(target: Target, x: Tensor, dy: Tensor, window: Window) -> Tensor | None:
     channels, filters, tasks = x.shape[-1], dy.shape[-1], target.threads
-    if not (m := _best_size(target, x, filters, window, copies=tasks)):
+    if not (m := _best_size(gains(target, x, filters, window, is_kernel_grad=True))):
         return None
     height, width = _register_tile(target, channels, filters)
     panels = -(-filters // width), channels + -channels % height, width

@@ -131,7 +131,7 @@ class Code(LoopCode):
     @property
     def depth(self) -> int:
         """How many loops and branches are open."""
-        return len(self.known.maps) - 1
+        return self.open_scopes
 
     def write(self, text: str) -> None:
         self.lines.append("  " * (self.depth + 1) + text)

@@ -6,7 +6,6 @@ import abc
 import contextlib
 import itertools
 import math
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -28,7 +27,8 @@ class LoopCode(abc.ABC):
         self.word_dtype, self.unsigned = word, np.dtype(f"u{word.itemsize}")
         self._numbers = itertools.count()
         # What has been computed in this block or in those around it, and so can be used again.
-        self.known: ChainMap[Any, Any] = ChainMap()
+        self.known: dict[Any, Any] = {}
+        self.open_scopes = 0
         self._divisions: dict[Counter, Index] = {}  # for a remainder, a sum that is zero
 
     @abc.abstractmethod
@@ -60,9 +60,11 @@ class LoopCode(abc.ABC):
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Forget at the end of a block what was computed in it."""
-        self.known = self.known.new_child()
+        outer, self.known = self.known, self.known.copy()
+        self.open_scopes += 1
         yield
-        self.known = self.known.parents
+        self.known = outer
+        self.open_scopes -= 1
 
     @contextlib.contextmanager
     def loops(self, shape: Sequence[int]) -> Iterator[Position]:

@@ -28,6 +28,9 @@ class Index:
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.constant + other, self.step)
+        if not (self.terms and other.terms):
+            terms = self.terms or other.terms
+            return Index(terms, self.constant + other.constant, self.step + other.step)
         factors = dict(self.terms)
         for counter, factor in other.terms:
             factors[counter] = factors.get(counter, 0) + factor
