@@ -142,6 +142,7 @@ class Program:
     def line_reduce(self, x, y):
         names = "sum mean var logsumexp" if self.smooth else "sum max min any all argmax argmin"
         name, keeps = self.pick(names.split()), bool(self.rng.integers(2))
+        name = "sum" if self.smooth and not x.size else name  # the mean of nothing has no slope
         axis = self.pick([None, self.axis(x), self.axis(x)])
         return f"{name} {axis}", lambda x, y: getattr(ops, name)(x, axis=axis, keepdims=keeps)
 
