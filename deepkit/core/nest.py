@@ -68,6 +68,8 @@ def leaves_like(structure: Structure, nest: Nest, what: str) -> list[Any]:
         raise ValueError(
             f"{what} should be {describe(structure)}, but got {describe(flatten(nest)[1])}."
         )
+    if not any(parts):
+        return children
     pairs = zip(parts, children, strict=True)
     return [leaf for part, child in pairs for leaf in leaves_like(part, child, what)]
 

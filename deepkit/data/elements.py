@@ -127,7 +127,7 @@ def stack(parts: Sequence[np.ndarray]) -> np.ndarray:
             f"Elements of shapes {shapes[0]} and {shapes[-1]} can't share a batch. Resize them in "
             "a `map` first, or use `padded_batch` or `ragged_batch`."
         )
-    return np.stack(parts)
+    return np.array(parts) if parts[0].dtype.kind in "biuf" else np.stack(parts)  # that is slower
 
 
 def stack_ragged(parts: Sequence[np.ndarray]) -> Any:

@@ -107,6 +107,11 @@ class Code(LoopCode):
                 ).name
         return base
 
+    def prefetch(self, base: Pointer, index: Index, dtype: DType) -> None:
+        """Ask for an element's line of memory, into the second cache. Any address will do."""
+        hints = [f"ptr {self.address(base, index, dtype)}", "i32 0", "i32 2", "i32 1"]
+        self.write(self.declare("llvm.prefetch.p0", "void", hints))
+
     def load(self, base: Pointer, index: Index, dtype: DType, lanes: int = 1) -> Vector:
         """Load one element for each lane of `index`."""
         if dtype.kind == "b":

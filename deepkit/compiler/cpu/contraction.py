@@ -26,6 +26,7 @@ _PACKED_BYTES = 256 * 1024  # how much of `right` is used at once: it should sta
 _KEPT_BYTES = 4 * 2**20  # how much of it each task may keep packed
 _BAND_COLUMNS = 512  # so that a band stays in the L1 cache
 _WORTH_PACKING = 4  # panels that read the same rows of `left`
+_LINE_BYTES = 64
 _MAX_ROWS = 8  # each needs a register for its address
 
 
@@ -143,10 +144,22 @@ class Contraction:
             if self.packs_left:
                 self.packing.fill_left(shared, rows, place)
             with code.loop(first, end) as panel:
+                self._fetch_ahead(shared, rows, place, panel)
                 self._multiply(shared, rows, place, panel - origin, panel - first)
             with code.loop(top, bottom) as row:
                 start = (row - top) * self.band_width
                 self._finish(shared, self._position(row), place, first, end, start)
+
+    def _fetch_ahead(
+        self, shared: Position, rows: list[Position], place: Position, panel: Index
+    ) -> None:
+        """Let what `_finish` reads, such as an optimizer's state, arrive during the products."""
+        loads = (x for x, is_aligned in self.kernel.group.loads.items() if is_aligned)
+        far = [x for x in loads if x.shape == self.result.shape and x.nbytes > _PACKED_BYTES]
+        for x, row in itertools.product(far, rows):
+            for offset in range(0, self.width, _LINE_BYTES // x.dtype.itemsize):
+                position = self.product.in_result(shared, row, place, panel * self.width + offset)
+                self.code.prefetch(*self.kernel.locate(x, position, x.shape), x.dtype)
 
     def _range(self, name: str, size: int) -> tuple[Index, Index]:
         return self.kernel.divide_into(size) if self.split == name else (ZERO, ZERO + size)
