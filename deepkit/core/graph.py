@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -126,6 +127,14 @@ class Graph:
             if not reached.isdisjoint(node.inputs):
                 reached.update(node.outputs)
         return reached
+
+    def users(self) -> dict[Value, list[Node | None]]:
+        """Return the ops that use each value. None stands for the graph's outputs."""
+        users = defaultdict[Value, list[Node | None]](list, {y: [None] for y in self.outputs})
+        for node in self.nodes:
+            for value in node.inputs:
+                users[value].append(node)
+        return users
 
     def constants(self) -> list[Value]:
         """Return the constants, in the order of their first use."""

@@ -148,7 +148,6 @@ NAMES: Names = {
     "tf.config": {**_DEVICES, **_without_effect("set_soft_device_placement")},
     "tf.config.experimental": {
         **_DEVICES,
-        # The same seed gives the same bits anyway.
         **_without_effect("set_memory_growth"),
         "enable_op_determinism": lambda: deepkit.set_deterministic(True),
         "enable_tensor_float_32_execution": deepkit.set_tf32,

@@ -9,7 +9,6 @@ The kernel is scaled as it is packed for the tiles, so no second copy of it is k
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,12 +25,7 @@ Primitive("scaled", forward=lambda xp, x, scale: x * scale, shape=lambda x, scal
 def fold_normalizations(graph: Graph, changing: Sequence[Value]) -> Graph:
     """Fold wherever the kernel, scales and shifts don't follow from the `changing` inputs."""
     unsteady = graph.downstream_of(changing)
-    users: dict[Value, list[Node | None]] = defaultdict(list)
-    for value in graph.outputs:
-        users[value].append(None)
-    for node in graph.nodes:
-        for value in node.inputs:
-            users[value].append(node)
+    users = graph.users()
 
     def step_after(y: Value) -> Node | None:
         """Return the only op that uses `y`, if it scales or shifts each channel."""

@@ -176,14 +176,10 @@ class Rewrites:
             x, window = _padded(_repeated(x, filters // groups), window)
             terms = unfold(x, window=window) * ops.expand_dims(dy, _tap_axes(window))
             return ops.sum(terms, range(1 + rank)).reshape(*taps(window), 1, filters)
-        spans = [(s.taps - 1) * s.dilation - s.before for s in window]
-        is_plain = groups == 1 and all(s.stride == 1 for s in window) and min(spans) >= 0
+        back = tuple(slide.turned() for slide in window)
+        is_plain = groups == 1 and all(s.stride == 1 and s.before >= 0 for s in back)
         if is_plain and 2 * filters <= self.target.lanes(x.dtype) <= channels:
             # With few filters the two change places, so that the channels fill the vectors.
-            back = tuple(
-                s._replace(length=s.count, count=s.length, before=span)
-                for s, span in zip(window, spans, strict=True)
-            )
             mirrored = primitive(dy, x, window=back, groups=1)
             return ops.swapaxes(mirrored[(slice(None, None, -1),) * rank], -1, -2)
         x, window = _padded(x, window)

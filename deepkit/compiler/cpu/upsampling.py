@@ -68,17 +68,12 @@ def _before_repeating(x: Tensor, window: Window) -> tuple[Tensor, Window] | None
         axis, copies = found
         factors[axis - 1] *= copies
         x = ops.squeeze(few, axis + 1)
-    back = tuple(_strided(_turned(s), r) for s, r in zip(window, factors, strict=True))
+    back = tuple(_strided(s.turned(), r) for s, r in zip(window, factors, strict=True))
     return (x, back) if max(factors) > 1 else None
 
 
 def _is_dense(slide: Slide) -> bool:
     return slide.stride == slide.dilation == 1 and slide.before < slide.taps
-
-
-def _turned(s: Slide) -> Slide:
-    """Return the slide of the convolution that gives the input's gradient."""
-    return s._replace(length=s.count, count=s.length, before=s.taps - 1 - s.before)
 
 
 def _strided(s: Slide, r: int) -> Slide:
@@ -136,7 +131,7 @@ def _sum(target: Target, op: Primitive, many: Tensor, axes: tuple[int, ...]) -> 
     if not all(map(_is_dense, [window[axis - 1]] if node.name == "conv" else window)):
         return None
     if node.name == "conv_input_grad":
-        kernel, window = _flipped(kernel), [*map(_turned, window)]
+        kernel, window = _flipped(kernel), [*map(Slide.turned, window)]
     window[axis - 1] = _strided(window[axis - 1], r)
     y = BY_NAME["conv"](dy, _widened(kernel, axis - 1, r), window=tuple(window), groups=1)
     return y.reshape(few)

@@ -131,9 +131,7 @@ def conv(target: Target, x: Tensor, kernel: Tensor, window: Window) -> Tensor | 
 
 
 def conv_input_grad(target: Target, dy: Tensor, kernel: Tensor, window: Window) -> Tensor | None:
-    back = tuple(
-        s._replace(length=s.count, count=s.length, before=2 * s.dilation - s.before) for s in window
-    )
+    back = tuple(slide.turned() for slide in window)
     return _convolve(target, dy, ops.swapaxes(kernel, -1, -2), back, -1)
 
 

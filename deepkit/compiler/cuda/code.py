@@ -128,11 +128,6 @@ class Code(LoopCode):
         super().__init__(word)
         self.lines: list[str] = []
 
-    @property
-    def depth(self) -> int:
-        """How many loops and branches are open."""
-        return self.open_scopes
-
     def write(self, text: str) -> None:
         self.lines.append("  " * (self.depth + 1) + text)
 

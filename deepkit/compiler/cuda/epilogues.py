@@ -8,7 +8,6 @@ That spares a launch, and a pass over the result.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from deepkit.compiler.fusion import LIBRARY_CALLS, is_pointwise
 from deepkit.core.dtypes import FLOAT, is_half
 from deepkit.core.graph import Graph, Node, Value
 
-_Users = dict[Value, list[Node | None]]  # None stands for the graph's outputs
+_Users = dict[Value, list[Node | None]]
 
 
 def _only_user(value: Value, name: str, users: _Users) -> Node | None:
@@ -66,10 +65,7 @@ def with_epilogues(graph: Graph, is_possible: Callable[[Node], object], in_loop:
 
     A loop's rows aren't aligned as cuBLASLt wants, so there a bias is left to a kernel.
     """
-    users: _Users = defaultdict(list, {value: [None] for value in graph.outputs})
-    for node in graph.nodes:
-        for operand in node.inputs:
-            users[operand].append(node)
+    users = graph.users()
     fused: dict[Node, Node] = {}
     for call in (node for node in graph.nodes if node.name in LIBRARY_CALLS):
         for candidate, last in _candidates(call, users, in_loop):

@@ -28,7 +28,7 @@ class LoopCode(abc.ABC):
         self._numbers = itertools.count()
         # What has been computed in this block or in those around it, and so can be used again.
         self.known: dict[Any, Any] = {}
-        self.open_scopes = 0
+        self.depth = 0  # how many loops and branches are open
         self._divisions: dict[Counter, Index] = {}  # for a remainder, a sum that is zero
 
     @abc.abstractmethod
@@ -61,10 +61,10 @@ class LoopCode(abc.ABC):
     def scope(self) -> Iterator[None]:
         """Forget at the end of a block what was computed in it."""
         outer, self.known = self.known, self.known.copy()
-        self.open_scopes += 1
+        self.depth += 1
         yield
         self.known = outer
-        self.open_scopes -= 1
+        self.depth -= 1
 
     @contextlib.contextmanager
     def loops(self, shape: Sequence[int]) -> Iterator[Position]:

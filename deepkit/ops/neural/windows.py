@@ -41,6 +41,11 @@ class Slide(NamedTuple):
     def padding(self) -> tuple[int, int]:
         return self.before, max(self.reach - self.before - self.length, 0)
 
+    def turned(self) -> Slide:
+        """With stride 1, return the slide of the convolution that gives the input's gradient."""
+        before = (self.taps - 1) * self.dilation - self.before
+        return self._replace(length=self.count, count=self.length, before=before)
+
 
 Window = tuple[Slide, ...]
 
