@@ -1,0 +1,1 @@
+"""What only a teacher's framework has: a diagnosis, a step with its working shown, and a course."""
