@@ -37,8 +37,8 @@ def draw(
     history: History, images: np.ndarray, labels: np.ndarray, scores: np.ndarray, path: Path
 ) -> None:
     """Draw the curves, the first test digits, and the mistakes that the model was surest of."""
-    figure = new_figure(None, 10, 6.8, in_pyplot=False)
-    top, middle, bottom = figure.subfigures(3, 1, height_ratios=[2.1, 1, 1.1])
+    figure = new_figure(None, 10, 6.2, in_pyplot=False)
+    top, middle, bottom = figure.subfigures(3, 1, height_ratios=[2, 1, 1.12])
     history.plot(into=top)
     plots.image_grid(images, labels, scores, limit=10, title="The first test digits", into=middle)
     wrong = np.flatnonzero(scores.argmax(axis=1) != labels)
@@ -46,7 +46,7 @@ def draw(
     if wrong.size:
         mistakes = images[wrong], labels[wrong], scores[wrong]
         plots.image_grid(*mistakes, limit=10, columns=10, title="Its surest mistakes", into=bottom)
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=100)
 
 
 def run(full: bool, epochs: int | None, picture: Path) -> None:

@@ -16,13 +16,23 @@ from deepkit.files import put_file
 from deepkit.layers.vision.base import range_of
 from deepkit.names.missing import explain_missing_names
 from deepkit.plots.grids import MOST_IMAGES, draw_image
-from deepkit.plots.style import finished, new_figure, plain, read_classes, same_length
+from deepkit.plots.style import (
+    COLOURS,
+    ClassNames,
+    class_name,
+    finished,
+    new_figure,
+    plain,
+    read_classes,
+    same_length,
+)
 
 __all__ = ["draw_segmentation_masks", "plot_image_gallery", "plot_segmentation_mask_gallery"]
 
 Colours = Mapping[int, Sequence[float]] | Sequence[Sequence[float]] | None
 
 _STRIDES = np.array([1, 127, 31])  # of red, green and blue from class to class, as in Keras
+_MOST_IN_LEGEND = 24
 
 
 def _batch(images: TensorLike, data_format: str | None) -> np.ndarray:
@@ -138,8 +148,6 @@ def plot_image_gallery(
     >>> gallery(np.zeros((2, 8, 8, 3)), [0, 1], label_map=["cat", "dog"], show=False).values
     ['Label: cat', 'Label: dog']
     """
-    if path is not None and show:
-        raise ValueError("A gallery is saved to `path` or shown. Leave out `path` or `show=True`.")
     batch, ends = _batch(images, data_format), range_of(value_range)
     labels = {kind: y for kind, y in (("y_true", y_true), ("predictions", y_pred)) if y is not None}
     if labels and label_map is None:
@@ -150,23 +158,42 @@ def plot_image_gallery(
         rows = math.ceil(len(batch) / across)
     rows = integer("rows", rows)
     cols = math.ceil(len(batch) / rows) if cols is None else integer("cols", cols)
-    if rows * cols > 2 * MOST_IMAGES or len(batch := batch[: rows * cols]) > MOST_IMAGES:
+    batch = batch[: rows * cols]
+    captions = _captions(len(batch), {} if label_map is None else label_map, **labels)
+    output = scale, path, show, transparent, dpi, legend_handles
+    return _gallery(batch, captions, ends, rows, cols, *output)
+
+
+def _gallery(
+    batch: np.ndarray,
+    captions: list[str],
+    ends: tuple[float, float],
+    rows: int,
+    cols: int,
+    scale: float = 2,
+    path: str | os.PathLike[str] | None = None,
+    show: bool | None = None,
+    transparent: bool = True,
+    dpi: float = 60,
+    legend_handles: Sequence[Any] | None = None,
+) -> Any:
+    if path is not None and show:
+        raise ValueError("A gallery is saved to `path` or shown. Leave out `path` or `show=True`.")
+    if rows * cols > 2 * MOST_IMAGES or len(batch) > MOST_IMAGES:
         raise ValueError(
             f"A picture holds up to {MOST_IMAGES:,} images, but this one has {rows:,} rows of "
             f"{cols:,}. Pass fewer images, or fewer `rows` and `cols`."
         )
-    captions = _captions(len(batch), {} if label_map is None else label_map, **labels)
-
     scale = number("scale", scale)
     figure = new_figure(None, cols * scale, rows * scale, in_pyplot=path is None)
     grid = figure.subplots(rows, cols, squeeze=False)
     for axes, image, caption in zip(grid.flat, batch, captions, strict=False):
         draw_image(axes, image[..., 0] if image.shape[-1] == 1 else image, ends, "gray")
-        axes.set_title(plain(caption), fontsize=8)
+        axes.set_title(plain(caption.replace("  Pred: ", "\nPred: ")), fontsize=10)
     for axes in grid.flat:
         axes.set_axis_off()
     if legend_handles is not None:
-        figure.legend(handles=legend_handles, loc="outside lower center")
+        figure.legend(handles=legend_handles, loc="outside lower center", ncols=max(cols, 2))
     if path is not None:
         file = Path(path) if Path(path).suffix else Path(path).with_suffix(".png")
         put_file(file, figure.encoded(file.suffix[1:], transparent=transparent, dpi=dpi))
@@ -177,6 +204,25 @@ def plot_image_gallery(
         pyplot.close(figure)
         return None
     return finished(figure, captions)
+
+
+def _distinct_colour(number: int) -> list[float]:
+    from matplotlib import colormaps, colors
+
+    first = ("black", *COLOURS[:-1])
+    # Steps of the golden ratio keep classes with neighbouring numbers far apart.
+    colour = first[number] if 0 <= number < len(first) else colormaps["turbo"](number * 0.618 % 1)
+    return [255 * part for part in colors.to_rgb(colour)]
+
+
+def _class_legend(classes: list[int], colours: Colours, label_map: ClassNames) -> list[Any]:
+    from matplotlib.patches import Patch
+
+    names = [f"class {n}" if label_map is None else class_name(n, label_map) for n in classes]
+    shades = np.clip(_palette(np.array(classes), colours) / 255, 0, 1)
+    return [
+        Patch(color=shade, label=plain(name)) for name, shade in zip(names, shades, strict=True)
+    ]
 
 
 def plot_segmentation_mask_gallery(
@@ -194,7 +240,9 @@ def plot_segmentation_mask_gallery(
 ) -> Any:
     """Draw a row for each image: itself, under its true mask, and under its predicted one.
 
-    The other arguments are those of `draw_segmentation_masks` and `plot_image_gallery`.
+    Without a `color_mapping`, class 0 is black and the others get colours that are easy to tell
+    apart. A legend names up to 24 classes, by `label_map` if given. The other arguments are those
+    of `draw_segmentation_masks` and `plot_image_gallery`.
 
     >>> images, masks = np.zeros((2, 8, 8, 3)), np.ones((2, 8, 8, 1))
     >>> gallery = deepkit.visualization.plot_segmentation_mask_gallery
@@ -202,18 +250,21 @@ def plot_segmentation_mask_gallery(
     6
     """
     low, high = range_of(value_range)
-    columns = [(_in_colour(_batch(images, data_format)) - low) * (255 / (high - low))]
-    for masks in (_classes(y, columns[0], data_format) for y in (y_true, y_pred) if y is not None):
-        if (masks % 1).any():
-            raise ValueError(
-                "The masks hold fractions. Turn scores into classes, as `y > 0.5` does."
-            )
-        style = num_classes, color_mapping, alpha, blend, ignore_index, "channels_last"
-        columns.append(draw_segmentation_masks(columns[0], masks.astype("int64"), *style))
-    cells = np.stack(columns, 1).reshape(-1, *columns[0].shape[1:])
-    return plot_image_gallery(
-        cells, rows=len(columns[0]), cols=len(columns), data_format="channels_last", **kwargs
-    )
+    pictures = (_in_colour(_batch(images, data_format)) - low) * (255 / (high - low))
+    given = {"true mask": y_true, "predicted mask": y_pred}
+    masks = {name: _classes(y, pictures, data_format) for name, y in given.items() if y is not None}
+    if any((each % 1).any() for each in masks.values()):
+        raise ValueError("The masks hold fractions. Turn scores into classes, as `y > 0.5` does.")
+    classes = sorted({int(n) for each in masks.values() for n in np.unique(each)} - {ignore_index})
+    colours = {n: _distinct_colour(n) for n in classes} if color_mapping is None else color_mapping
+    style = num_classes, colours, alpha, blend, ignore_index, "channels_last"
+    drawn = [draw_segmentation_masks(pictures, y.astype("int64"), *style) for y in masks.values()]
+    cells = np.stack([pictures, *drawn], 1).reshape(-1, *pictures.shape[1:])
+    captions = ["image", *masks] + [""] * (len(cells) - 1 - len(masks))
+    label_map = kwargs.pop("label_map", None)
+    if 0 < len(classes) <= _MOST_IN_LEGEND:
+        kwargs.setdefault("legend_handles", _class_legend(classes, colours, label_map))
+    return _gallery(cells, captions, (0, 255), len(pictures), 1 + len(masks), **kwargs)
 
 
 explain_missing_names(__name__)

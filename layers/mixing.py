@@ -8,7 +8,7 @@ from deepkit import layers
 batch = {"images": digits[7:23], "labels": np.eye(16)}
 chosen = {
     "MixUp\nw x + (1 - w) partner": layers.MixUp(8.0, seed=1),
-    "CutMix\na partner's box": layers.CutMix((1, 1), seed=4),
+    "CutMix\na partner's box": layers.CutMix((1, 1), seed=9),
     "Mosaic\nfour corners": layers.Mosaic(seed=1),
     "RandomErasing\na box of noise": layers.RandomErasing((1, 1), (0.2, 0.3), None, (0, 1)),
 }

@@ -9,8 +9,9 @@ from deepkit.plots.classes import confusion_matrix, decision_boundary
 from deepkit.plots.computation import computation_graph
 from deepkit.plots.features import feature_maps, filters
 from deepkit.plots.grids import image_grid, image_rows
+from deepkit.plots.rates import learning_rate_finder
 from deepkit.plots.structure import plot_model
-from deepkit.plots.training import curves, gradient_sizes, learning_rate_finder
+from deepkit.plots.training import curves, gradient_sizes
 
 __all__ = [
     "computation_graph",

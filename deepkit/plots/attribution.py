@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +14,21 @@ from deepkit.core.tensor import Tensor, TensorLike
 from deepkit.layers.layer import Layer
 from deepkit.plots.grids import as_images, caption, cells, draw_image, name_row, shades
 from deepkit.plots.probe import all_layers, channels_last, find_layer, has_filters, watching
-from deepkit.plots.style import Canvas, ClassNames, class_name, finished, read_classes, same_length
+from deepkit.plots.style import (
+    GRADIENT,
+    Canvas,
+    ClassNames,
+    class_name,
+    colour_scale,
+    finished,
+    read_classes,
+    same_length,
+)
 
 if TYPE_CHECKING:
     from deepkit.models.model import Model
+
+_COLUMNS, _SIDE = 4, 2.3  # of the grid, and of a cell in inches
 
 
 def _scores(outputs: Nest, classes: Any) -> tuple[Tensor, np.ndarray]:
@@ -46,18 +58,39 @@ def _batch(images: TensorLike, classes: Any, limit: int) -> tuple[np.ndarray, Te
     return pictures, ops.cast(np.asarray(images[:limit]), "float32")
 
 
-def _two_rows(
+def _pairs(
     pictures: np.ndarray, classes: np.ndarray, class_names: ClassNames, name: str, into: Any
-) -> tuple[Any, Any]:
-    """Draw the images under their classes. Return the figure and the empty second row."""
+) -> tuple[Any, list[Any]]:
+    """Draw the images under their classes. Return the figure and an empty cell below each."""
     names = [class_name(each, class_names) for each in classes]
-    figure, (top, bottom) = cells(into, 2, len(pictures), margin=1)
-    for axes, picture, each in zip(top, pictures, names, strict=True):
-        draw_image(axes, picture, shades(pictures), "gray_r")
+    bands = math.ceil(len(pictures) / max(_COLUMNS, math.isqrt(2 * len(pictures))))
+    columns = math.ceil(len(pictures) / bands)
+    side = _SIDE if columns > 2 else 3
+    figure, grid = cells(into, 2 * bands, columns, margin=1.6, side=side)
+    ends = shades(pictures)
+    for axes, picture, each in zip(grid[::2].flat, pictures, names, strict=False):
+        draw_image(axes, picture, ends, "gray")
         caption(axes, [f"class {each}" if class_names is None else each])
-    name_row(top[0], "image")
-    name_row(bottom[0], name)
-    return figure, bottom
+    for n, row in enumerate(grid):
+        name_row(row[0], name if n % 2 else "image")
+    for axes in grid[-2:, len(pictures) - (bands - 1) * columns :].flat:
+        axes.set_axis_off()
+    return figure, [*grid[1::2].flat][: len(pictures)]
+
+
+def _draw_heat(places: list[Any], pictures: np.ndarray, maps: np.ndarray, smooth: bool) -> None:
+    """Draw each map, on its own scale, over its image in dim grey, so that only heat has colour."""
+    from matplotlib.colors import to_rgba
+
+    low, high = shades(pictures)
+    scale = colour_scale(to_rgba(GRADIENT, 0), to_rgba(GRADIENT, 0.7), to_rgba("#ffb8ff", 0.9))
+    for axes, picture, each in zip(places, pictures, maps, strict=True):
+        grey = picture[..., :3].mean(axis=-1) if picture.ndim == 3 else picture
+        draw_image(axes, grey, (low, low + 2 * (high - low)), "gray")
+        place = {"extent": axes.images[0].get_extent(), "vmin": 0, "vmax": each.max() or 1}
+        axes.imshow(each, scale, interpolation="bilinear" if smooth else "antialiased", **place)
+        if not each.any():
+            axes.set_xlabel("all zero", fontsize=9)
 
 
 def saliency(
@@ -89,9 +122,8 @@ def saliency(
         raise ValueError("The model's scores have no gradient by its input.")
     maps = np.abs(as_images(slopes.numpy(), "images", limit))
     maps = maps.max(axis=-1) if maps.ndim == 4 else maps
-    figure, row = _two_rows(pictures, chosen, class_names, "saliency", into)
-    for axes, each in zip(row, maps, strict=True):
-        draw_image(axes, each, (0, each.max() or 1), "inferno")
+    figure, below = _pairs(pictures, chosen, class_names, "saliency", into)
+    _draw_heat(below, pictures, maps, smooth=False)
     return finished(figure, maps, title)
 
 
@@ -136,11 +168,6 @@ def grad_cam(
     weights = channels_last(source, slopes.numpy()).mean(axis=(1, 2), keepdims=True)
     maps = np.maximum((weights * channels_last(source, features.numpy())).sum(axis=-1), 0)
 
-    figure, row = _two_rows(pictures, chosen, class_names, f"Grad-CAM at\n{source.name}", into)
-    for axes, picture, each in zip(row, pictures, maps, strict=True):
-        draw_image(axes, picture, shades(pictures), "gray")
-        heat = {"cmap": "inferno", "alpha": 0.62, "vmin": 0, "vmax": each.max() or 1}
-        axes.imshow(each, extent=axes.images[0].get_extent(), interpolation="bilinear", **heat)
-        if not each.any():
-            axes.set_xlabel("all zero", fontsize=9)
+    figure, below = _pairs(pictures, chosen, class_names, f"Grad-CAM at\n{source.name}", into)
+    _draw_heat(below, pictures, maps, smooth=True)
     return finished(figure, maps, title)

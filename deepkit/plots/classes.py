@@ -10,10 +10,13 @@ import numpy as np
 from deepkit.core.aliases import Nest
 from deepkit.core.tensor import TensorLike
 from deepkit.plots.style import (
-    COLOURS,
+    RIGHT,
+    WRONG,
     Canvas,
     ClassNames,
+    category,
     class_name,
+    colour_scale,
     finished,
     legend,
     new_figure,
@@ -42,7 +45,7 @@ def confusion_matrix(
 ) -> Any:
     """Draw how often each true class (a row) was taken for each class (a column).
 
-    Right answers are blue and mistakes red, each on a scale of its own, so that rare mistakes
+    Right answers are green and mistakes red, each on a scale of its own, so that rare mistakes
     show. With `normalize`, each row sums to 1. `values` is the matrix.
 
     >>> deepkit.plots.confusion_matrix([0, 0, 1], [[0.9, 0.1], [0.3, 0.7], [0.2, 0.8]]).values
@@ -77,19 +80,19 @@ def confusion_matrix(
         matrix = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
 
     longest = max(map(len, names))
-    side = min(1.8 + 0.4 * count, 11) + 0.06 * min(longest, 40)
+    side = min(max(1.8 + 0.4 * count, 3.4), 11) + 0.06 * min(longest, 40)
     figure = new_figure(into, side, side + 0.2)
     axes = figure.subplots()
     is_right = np.eye(count, dtype=bool)
     strength = np.zeros(matrix.shape)
-    for part, cmap, darkest in ((is_right, "Blues", 0.85), (~is_right, "Reds", 0.55)):
+    for part, colour, darkest in ((is_right, RIGHT, 0.75), (~is_right, WRONG, 0.6)):
         strength[part] = darkest * matrix[part] / (matrix[part].max(initial=0) or 1)
         shown = np.ma.masked_where(~part | (matrix == 0), strength)
-        axes.imshow(shown, cmap=cmap, vmin=0, vmax=1, interpolation="nearest")
+        axes.imshow(shown, colour_scale("white", colour), vmin=0, vmax=1, interpolation="nearest")
     for row, column in np.argwhere(matrix) if count <= _MOST_WITH_NUMBERS else ():
-        value, ink = matrix[row, column], "white" if strength[row, column] > 0.56 else "black"
+        value = matrix[row, column]
         text = str(value) if not normalize else f"{value:.0%}" if value >= 0.005 else "<1%"
-        axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=9)
+        axes.text(column, row, text, ha="center", va="center", fontsize=9)
     every = -(-count // _MOST_WITH_NAMES)
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if longest > 3 else {}
     axes.set_xticks(range(count)[::every], names[::every], **slant)
@@ -121,7 +124,7 @@ def decision_boundary(
     >>> figure.values["probabilities"][0, 0].argmax()
     np.int64(0)
     """
-    from matplotlib import colormaps, colors
+    from matplotlib import colors
 
     points = np.asarray(x, "float32")
     if points.shape[1:] != (2,) or not np.isfinite(points).all():
@@ -143,13 +146,9 @@ def decision_boundary(
         raise ValueError("The model's outputs hold NaN or infinity. Did the training diverge?")
     chances = probabilities(scores).reshape(_GRID, _GRID, -1)
     count = max(chances.shape[-1], truths.max() + 1)
-    if count <= len(COLOURS) - 2:
-        palette = colors.to_rgba_array(COLOURS)
-    else:
-        scale = colormaps["tab10" if count <= 10 else "turbo"].resampled(max(count, 10))
-        palette = scale(np.arange(count))
+    palette = colors.to_rgba_array([category(n)["color"] for n in range(count)])
 
-    figure = new_figure(into, 5.6, 4.6)
+    figure = new_figure(into, 6.2, 4.6)
     axes = figure.subplots()
     second, first = np.moveaxis(np.sort(chances, axis=-1)[..., -2:], -1, 0)
     winners = chances.argmax(axis=-1)
@@ -161,11 +160,11 @@ def decision_boundary(
         axes.contour(across, up, lead, [0], colors="0.25", linewidths=1)
     entries = []
     for label in np.unique(truths):
-        colour = palette[label]
-        axes.scatter(*points[truths == label].T, 28, color=colour, ec="white", linewidths=0.5)
+        style = category(label)
+        axes.scatter(*points[truths == label].T, 28, ec="white", linewidths=0.5, **style)
         name = f"class {label}" if class_names is None else class_name(label, class_names)
-        entries.append((name, {"color": colour, "marker": "o", "ls": ""}))
-    legend(axes, entries)
+        entries.append((name, style | {"ls": ""}))
+    legend(axes, entries, beside=True)
     names = [plain(name) for name in getattr(x, "columns", ("first feature", "second feature"))]
     axes.set(xlabel=names[0], ylabel=names[1])
     return finished(figure, {"points": grid, "probabilities": chances}, title)

@@ -18,7 +18,7 @@ from deepkit.core.errors import one_of
 from deepkit.core.tensor import Tensor
 from deepkit.core.variable import Substitution, Variable
 from deepkit.plots.diagram import Box, Diagram, Line, draw
-from deepkit.plots.style import BLUE, RED
+from deepkit.plots.style import GRADIENT, PANEL, WEIGHTS
 
 _MOST_NUMBERS = 6
 
@@ -93,11 +93,11 @@ def computation_graph(fun: Function, *args: Any, rankdir: str = "LR") -> Any:
         if not isinstance(value, tuple):  # several results follow in boxes of their own
             gradient = ops.zeros_like(value) if gradient is None else gradient
             lines += [
-                Line(f"value {_numbers(value)}", BLUE),
-                Line(f"grad {_numbers(gradient)}", RED),
+                Line(f"value {_numbers(value)}"),
+                Line(f"grad {_numbers(gradient)}", GRADIENT),
             ]
             rows.append((name, value.numpy(), gradient.numpy()))
-        fill = "#fdeccb" if record is end else "#f3f3f3" if record.parents else "#e3f3ea"
+        fill = PANEL if record.parents else WEIGHTS if isinstance(value, Variable) else "white"
         places[record] = diagram.add(Box(lines, fill), sources)
     figure = draw(diagram, rankdir, "curved", 130, in_pyplot=True)
     figure.values = rows

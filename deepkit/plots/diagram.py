@@ -13,17 +13,16 @@ import numpy as np
 from deepkit.compiler.listing import quoted
 from deepkit.core.aliases import Nest
 from deepkit.plots.layout import Edge, arrange
-from deepkit.plots.style import new_figure, plain
+from deepkit.plots.style import INK, new_figure, plain
 
 MOST_BOXES = 2000
 _MOST_PIXELS = 32_000  # on a side
 _FONT, _LINE, _PAD, _GAP, _RANK_GAP = 9, 12, 6, 18, 24
-_INK = "#333333"
 
 
 class Line(NamedTuple):
     text: str
-    colour: str = _INK
+    colour: str = INK
     weight: str = "normal"
 
 
@@ -124,6 +123,8 @@ class _Placed:
         return points[..., self.axes]
 
     def middle(self, node: int) -> float:
+        if not self.diagram.edges:  # boxes that only stand side by side begin at one line
+            return self.spans[node, 1] / 2
         return self.starts[self.ranks[node]] + self.depths[self.ranks[node]] / 2
 
     def ports(self, wishes: dict[Any, tuple[int, float]]) -> dict[Any, float]:
@@ -189,9 +190,9 @@ class _Placed:
                 elif self.splines != "ortho":
                     between[gap : gap + 2] = between[gap - 1], between[gap + 2]
             path = Path(corner + self.turned(between), codes)
-            axes.add_artist(PathPatch(path, fill=False, ec=_INK, lw=0.9))
+            axes.add_artist(PathPatch(path, fill=False, ec=INK, lw=0.9))
             head = corner + self.turned([(x, y), (x - 2.6, y - 6), (x + 2.6, y - 6)])
-            axes.add_artist(Polygon(head, fc=_INK, lw=0))
+            axes.add_artist(Polygon(head, fc=INK, lw=0))
 
 
 def _tracks(runs: dict[int, tuple[float, float]]) -> dict[int, int]:

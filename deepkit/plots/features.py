@@ -14,7 +14,7 @@ from deepkit.core.tensor import TensorLike
 from deepkit.layers.state import own_weights
 from deepkit.plots.grids import as_images, cells, draw_image, name_row, shades
 from deepkit.plots.probe import all_layers, channels_last, find_layer, has_filters, watching
-from deepkit.plots.style import finished
+from deepkit.plots.style import finished, signed_scale
 
 _MOST_CHANNELS = 8
 
@@ -75,9 +75,10 @@ def filters(
         kernel = kernel[: integer("limit", limit), ..., :_MOST_CHANNELS]
         tiles, columns = np.concatenate(np.moveaxis(kernel, -1, 0)), len(kernel)
     largest = float(np.abs(tiles[np.isfinite(tiles)]).max(initial=0)) or 1
-    figure, grid = cells(into, math.ceil(len(tiles) / columns), columns, margin=1)
+    rows = math.ceil(len(tiles) / columns)
+    figure, grid = cells(into, rows, columns, margin=1, side=1.15 if rows < 6 else 0.8)
     for axes, tile in zip(grid.flat, tiles, strict=False):
-        draw_image(axes, tile, (-largest, largest), "RdBu_r")
+        draw_image(axes, tile, (-largest, largest), signed_scale())
     for axes in grid.flat[len(tiles) :]:
         axes.set_axis_off()
     if channels not in (1, 3):
@@ -87,7 +88,12 @@ def filters(
             axes.set_xlabel(f"filter {number}", fontsize=9)
     if channels != 3:
         figure.colorbar(
-            grid[0, 0].images[0], ax=grid, label="weight", pad=0.02, aspect=7 * len(grid)
+            grid[0, 0].images[0],
+            ax=grid,
+            label="weight",
+            pad=0.02,
+            aspect=14,
+            shrink=min(1, 3 / len(grid)),
         )
     count = f"The {total}" if len(kernel) == total else f"{len(kernel)} of the {total}"
     subject = "The filter" if total == 1 else f"{count} filters"
@@ -106,7 +112,8 @@ def feature_maps(
     """Draw the first `limit` channels that each convolution and pooling makes of one image.
 
     `image` has no batch axis. `layers` chooses others, by name or as objects, also inside nested
-    models. Each row has its own scale. `values` has `(height, width, channels)` by layer name.
+    models. Each row has its own scale, on which 0 is black, positive numbers are white and negative
+    ones cyan. `values` has `(height, width, channels)` by layer name.
 
     >>> model = deepkit.Sequential([deepkit.Input((8, 8, 1)), layers.Conv2D(4, 3, name="edges")])
     >>> deepkit.plots.feature_maps(model, np.ones((8, 8, 1))).values["edges"].shape
@@ -134,16 +141,14 @@ def feature_maps(
         )
     columns = min(limit, max(each.shape[-1] for each in maps.values()))
     figure, grid = cells(into, 1 + len(maps), columns, margin=1.5)
-    draw_image(grid[0, 0], picture[0], shades(picture), "gray_r")
+    draw_image(grid[0, 0], picture[0], shades(picture), "gray")
     name_row(grid[0, 0], "input")
     for row, (name, values) in zip(grid[1:], maps.items(), strict=True):
         shown = np.moveaxis(values, -1, 0)[:columns]
         largest = float(np.abs(shown[np.isfinite(shown)]).max(initial=0)) or 1
-        is_signed = (shown < 0).any()
         for axes, each in zip(row, shown, strict=False):
-            ends = (-largest * is_signed, largest)
-            draw_image(axes, each, ends, "RdBu_r" if is_signed else "Reds")
-        name_row(row[0], f"{name}\n{values.shape}")
+            draw_image(axes, each, (-largest, largest), signed_scale())
+        name_row(row[0], f"{name}\n{values.shape}\n{shown.min():.2g} to {shown.max():.2g}")
     for axes in grid.flat:
         if not axes.images:
             axes.set_axis_off()

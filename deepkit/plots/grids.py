@@ -12,7 +12,8 @@ import numpy as np
 from deepkit.configs.arguments import integer
 from deepkit.core.tensor import TensorLike
 from deepkit.plots.style import (
-    RED,
+    INK,
+    WRONG,
     Canvas,
     ClassNames,
     class_name,
@@ -24,6 +25,7 @@ from deepkit.plots.style import (
 )
 
 MOST_IMAGES = 1024
+_LETTERS = 16  # in a line of a caption
 
 
 def as_images(given: Any, argument: str, limit: int) -> np.ndarray:
@@ -54,21 +56,32 @@ def shades(images: np.ndarray) -> tuple[float, float]:
     return (0, 1) if low >= 0 and high <= 1 else (min(low, 0), max(high, 0))
 
 
-def draw_image(axes: Any, image: np.ndarray, ends: tuple[float, float], cmap: str) -> None:
+def draw_image(axes: Any, image: np.ndarray, ends: tuple[float, float], cmap: Any) -> None:
     low, high = ends
     if image.ndim == 3:
         image, low, high = np.clip((image.astype("float32") - low) / (high - low), 0, 1), 0, 1
-    axes.imshow(image, cmap=cmap, vmin=low, vmax=high, interpolation="nearest")
+    # "antialiased" keeps enlarged pixels sharp, and averages those of a photo that must shrink.
+    axes.imshow(image, cmap=cmap, vmin=low, vmax=high, interpolation="antialiased")
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_color("0.8")
 
 
-def cells(into: Canvas, rows: int, columns: int, lines: int = 0, margin: float = 0) -> Any:
-    """Return a figure and its grid of axes, with room for `lines` of text above each row."""
-    side = min(1.15, 14 / columns)
+def cells(
+    into: Canvas, rows: int, columns: int, lines: int = 0, margin: float = 0, side: float = 1.15
+) -> Any:
+    """Return a figure and its grid of axes, with room for `lines` of text above each row.
+
+    A cell is `side` inches wide, unless the figure would get too wide for a screen.
+    """
+    side = min(side, 14 / columns)
     width, height = max(side * columns + margin, 3.5), rows * (side + 0.18 * lines) + 0.35
     figure = new_figure(into, width, height)
     return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def side_for(images: np.ndarray, across: int) -> float:
+    """Return a cell's side in inches: larger if there are few, and enough for a photo's pixels."""
+    return float(np.clip(max(6 / across, max(images.shape[1:3]) / 100), 1.15, 2.4))
 
 
 def name_row(axes: Any, name: object) -> None:
@@ -76,8 +89,8 @@ def name_row(axes: Any, name: object) -> None:
     axes.set_ylabel(plain("\n".join(lines)), rotation=0, ha="right", va="center")
 
 
-def caption(axes: Any, lines: Sequence[str], colour: str = "black") -> None:
-    text = "\n".join(textwrap.fill(line, 16) for line in lines)
+def caption(axes: Any, lines: Sequence[str], colour: str = INK) -> None:
+    text = "\n".join(textwrap.fill(line, _LETTERS) for line in lines)
     axes.set_title(plain(text), fontsize=9, color=colour, pad=3)
 
 
@@ -89,14 +102,15 @@ def image_grid(
     class_names: ClassNames = None,
     limit: int = 30,
     columns: int | None = None,
-    cmap: str = "gray_r",
+    cmap: str = "gray",
     title: str | None = None,
     into: Any = None,
 ) -> Any:
     """Draw the first `limit` images under their labels or predictions, with mistakes in red.
 
     `images` is `(n, height, width)`, with or without channels, or flattened squares. `labels` and
-    `predictions` are classes, one-hot rows or what `predict` returns. `values` has the captions.
+    `predictions` are classes, one-hot rows or what `predict` returns. Brighter pixels are larger
+    numbers; `cmap="gray_r"` gives ink on paper. `values` has the captions.
 
     >>> scores = [[0.9, 0.1], [0.8, 0.2]]
     >>> deepkit.plots.image_grid(np.zeros((2, 8, 8)), [0, 1], scores).values
@@ -117,13 +131,15 @@ def image_grid(
         captions = [[class_name(truth, class_names)] for truth in truths[: len(shown)]]
 
     if columns is None:
-        columns = min(len(shown), max(10, math.isqrt(len(shown))))
+        fitting = int(12 / side_for(shown, len(shown)))
+        columns = min(len(shown), max(fitting, math.isqrt(len(shown))))
     rows = math.ceil(len(shown) / integer("columns", columns))
-    figure, grid = cells(into, rows, columns, max(map(len, captions)))
+    height = max(sum(len(textwrap.wrap(line, _LETTERS)) for line in lines) for lines in captions)
+    figure, grid = cells(into, rows, columns, height, side=side_for(shown, max(rows, columns)))
     ends = shades(shown)
     for axes, image, lines in zip(grid.flat, shown, captions, strict=False):
         draw_image(axes, image, ends, cmap)
-        caption(axes, lines, RED if len(lines) > 1 else "black")
+        caption(axes, lines, WRONG if len(lines) > 1 else INK)
     for axes in grid.flat[len(shown) :]:
         axes.set_axis_off()
     return finished(figure, [" ".join(lines) for lines in captions], title)
@@ -133,7 +149,7 @@ def image_rows(
     rows: Mapping[str, Any],
     *,
     limit: int = 10,
-    cmap: str = "gray_r",
+    cmap: str = "gray",
     title: str | None = None,
     into: Any = None,
 ) -> Any:
@@ -148,7 +164,9 @@ def image_rows(
     if not isinstance(rows, Mapping) or not rows:
         raise TypeError("`rows` must be a dict of batches, such as {'noisy': x, 'clean': y}.")
     shown = {name: as_images(batch, f"rows[{name!r}]", limit) for name, batch in rows.items()}
-    figure, grid = cells(into, len(shown), max(map(len, shown.values())), margin=1.2)
+    columns = max(map(len, shown.values()))
+    side = max(side_for(images, max(columns, len(shown))) for images in shown.values())
+    figure, grid = cells(into, len(shown), columns, margin=1.2, side=side)
     for row, (name, images) in zip(grid, shown.items(), strict=True):
         for axes, image in zip(row, images, strict=False):
             draw_image(axes, image, shades(images), cmap)

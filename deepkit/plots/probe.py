@@ -25,6 +25,12 @@ def all_layers(model: Model) -> list[Layer]:
     return list(state.all_layers(model))
 
 
+def compiled(model: Model) -> Any:
+    if not getattr(model, "compiled", False):
+        raise ValueError("This picture needs a model with a loss. Call `model.compile` first.")
+    return model
+
+
 def find_layer(model: Model, wanted: Any) -> Layer:
     """Return a layer of the model, given itself or its name."""
     layers = all_layers(model)

@@ -18,14 +18,15 @@ from deepkit.layers.layer import Layer
 from deepkit.layers.network import Network
 from deepkit.layers.shapes import placeholders_for
 from deepkit.layers.state import all_layers, is_model, is_sequential, network_of, state_of
-from deepkit.plots.diagram import Box, Diagram, Line, draw
-from deepkit.plots.style import BLUE, RED
+from deepkit.plots.diagram import Diagram, Line, draw
+from deepkit.plots.folding import LayerBox, folded
+from deepkit.plots.style import MUTED, PANEL, WEIGHTS
 from deepkit.symbolic import KerasTensor, name_of, source_of
 
 if TYPE_CHECKING:
     from deepkit.models.model import Model
 
-_INPUT, _WEIGHTS, _PLAIN, _MERGE, _FRAME = "#e3f3ea", "#d9eaf7", "#f3f3f3", "#fdeccb", "#ffffff"
+_MOST_UNFOLDED = 30  # boxes
 
 
 class _Shown(NamedTuple):
@@ -58,26 +59,31 @@ def _graph_of(model: Model) -> Network | None:
             state.calls, state.losses = calls, losses
 
 
-def _box(source: Any, outputs: list[KerasTensor], inputs: int, shown: _Shown) -> Box:
+def _box(source: Any, outputs: list[KerasTensor], shown: _Shown) -> LayerBox:
     is_layer = isinstance(source, Layer)
     kind = type(source).__name__ if is_layer else name_of(outputs[0])
-    lines = [Line(kind, weight="bold")]
-    if shown.names and is_layer:
-        lines.append(Line(source.name))
+    name = source.name if shown.names and is_layer else None
     activation = getattr(source, "activation", None)
+    if activation is not None:
+        activation = getattr(activation, "__name__", type(activation).__name__)
+    learns = is_layer and bool(source.trainable_weights)
+    details, results = [], []
     if shown.activations and activation is not None:
-        lines.append(Line(getattr(activation, "__name__", type(activation).__name__)))
+        details.append(Line(activation))
+    if shown.trainable and is_layer and source.weights:
+        details.append(Line("trainable" if learns else "frozen"))
     if shown.shapes or shown.dtype:
         for x in outputs:
             parts = [str(x.shape)] * shown.shapes + [name_of_dtype(x.dtype)] * shown.dtype
-            lines.append(Line(" ".join(parts), BLUE))
-    has_weights = is_layer and bool(source.weights)
-    if shown.trainable and has_weights:
-        lines.append(Line("trainable") if source.trainable_weights else Line("frozen", RED))
-    if shown.nested and is_model(source) and source.layers:
-        return Box(lines, _FRAME, _diagram(source, shown))
-    fill = _WEIGHTS if has_weights else _MERGE if inputs > 1 else _PLAIN
-    return Box(lines, _INPUT if isinstance(source, InputLayer) else fill)
+            results.append(Line(" ".join(parts), MUTED))
+    is_open = shown.nested and is_model(source) and source.layers
+    inside = _diagram(source, shown) if is_open else None
+    fill = "white" if is_open or isinstance(source, InputLayer) else WEIGHTS if learns else PANEL
+    return LayerBox.of(kind, name, details, results, fill, inside, traits=(activation, learns))
+
+
+def _count(diagram: Diagram) -> int:
+    return sum(_count(box.inside) if box.inside else 1 for box in diagram.boxes)
 
 
 def _diagram(model: Model, shown: _Shown) -> Diagram:
@@ -85,15 +91,15 @@ def _diagram(model: Model, shown: _Shown) -> Diagram:
     if network is None:
         is_line = is_sequential(model)
         for n, layer in enumerate(model.layers):
-            diagram.add(_box(layer, [], 1, shown), [n - 1] if is_line and n else [])
+            diagram.add(_box(layer, [], shown), [n - 1] if is_line and n else [])
         if not diagram.boxes:
-            diagram.add(_box(model, [], 1, shown))
+            diagram.add(_box(model, [], shown))
         return diagram
     boxes = {}
     for x in network.inputs:
-        boxes[x] = diagram.add(_box(source_of(x), [x], 0, shown))
+        boxes[x] = diagram.add(_box(source_of(x), [x], shown))
     for call in network.calls:
-        box = _box(call.function, call.outputs, len(call.inputs), shown)
+        box = _box(call.function, call.outputs, shown)
         place = diagram.add(box, dict.fromkeys(boxes[x] for x in call.inputs))
         boxes = dict.fromkeys(call.outputs, place) | boxes
     return diagram
@@ -111,12 +117,18 @@ def plot_model(
     show_layer_activations: bool = False,
     show_trainable: bool = False,
     splines: str = "ortho",
+    *,
+    fold: bool | None = None,
 ) -> Any:
     """Draw a box for each call of a layer, and write the picture unless `to_file` is None.
 
-    Inputs are green, layers with weights blue, and merges orange. Shapes and dtypes are those of
-    the outputs. `rankdir` is "TB" (top to bottom), "BT", "LR" or "RL". The file's ending chooses
-    its format: .png, .svg, .pdf, or .dot for Graphviz. `values` is that DOT text.
+    Layers with trainable weights are yellow. Shapes and dtypes are those of the outputs. `rankdir`
+    is "TB" (top to bottom), "BT", "LR" or "RL". The file's ending chooses its format: .png, .svg,
+    .pdf, or .dot for Graphviz. `values` is that DOT text, which always has every layer.
+
+    With `fold`, a block that recurs is one box in the model, and is drawn once beside it. Blocks
+    count as the same if they connect the same kinds of layers in the same way, whatever their
+    names and sizes. By default, a diagram of more than 30 boxes is folded.
 
     >>> model = deepkit.Sequential([deepkit.Input((3,)), layers.Dense(2)])
     >>> "(None, 2)" in deepkit.utils.plot_model(model, None, show_shapes=True).values
@@ -133,8 +145,11 @@ def plot_model(
     one_of("splines", splines, ("ortho", "curved", "spline", "polyline", "line"))
     shown = (show_shapes, show_dtype, show_layer_names, expand_nested, show_layer_activations)
     diagram = _diagram(model, _Shown(*map(bool, (*shown, show_trainable))))
+    if fold is None:
+        fold = _count(diagram) > _MOST_UNFOLDED
+    drawn = folded(diagram) if fold else diagram
     # Not in pyplot, or a course's next `plt.plot` would draw over the diagram.
-    figure = draw(diagram, rankdir, splines, number("dpi", dpi, 1), in_pyplot=False)
+    figure = draw(drawn, rankdir, splines, number("dpi", dpi, 1), in_pyplot=False)
     figure.values = diagram.to_dot(rankdir, splines)
     if to_file is not None:
         path = Path(to_file)

@@ -1,4 +1,18 @@
-"""What all pictures share: their figure, their colours, and how they read labels and scores."""
+"""What all pictures share: their figure, their colours, and how they read labels and scores.
+
+A colour has one meaning, in every picture:
+
+    TRAINING    blue      measured on the training data
+    VALIDATION  orange    measured on the validation data
+    RIGHT       green     a right answer, or a setting that works
+    WRONG       red       a mistake, or a setting that fails
+    GRADIENT    purple    a gradient, or a map that is made from one
+    WEIGHTS     yellow    a box that holds weights which training changes
+    NEGATIVE    cyan      a negative number in an image, where black is 0 and brighter is larger
+    COLOURS     others    the user's own classes, runs or models, which a legend names
+
+Whatever has none of these meanings is INK, MUTED or PANEL, which are greys.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +27,17 @@ from deepkit.core.tensor import TensorLike
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
-# From Okabe and Ito's palette, whose colours differ for colour-blind viewers too.
-BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
-COLOURS = (BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#000000", "#999999")
+# The first three are Okabe and Ito's, which differ for colour-blind viewers too. Their red would
+# pass for orange. Right and wrong are never told by colour alone, but by words or places as well.
+BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d1282e"
+TRAINING, VALIDATION, RIGHT, WRONG = BLUE, ORANGE, GREEN, RED
+GRADIENT, WEIGHTS, NEGATIVE = "#a626c4", "#fbf3b9", "#00c8dc"
+INK, MUTED, PANEL = "#333333", "#6b6b6b", "#f1f1f1"
+COLOURS = (
+    *("#332288", "#f0709f", "#a3a319", "#7a4a1d", "#8fa3b0"),
+    *("#882255", "#0b4f4a", "#d4b08c", "#b3a6f2", "#000000"),
+)
+MARKERS = "os^DvPX"  # their number shares no factor with that of COLOURS, so 70 pairs differ
 
 Canvas: TypeAlias = "FigureBase | None"  # a figure or a part of one to draw into, or a new one
 ClassNames = Sequence[Any] | Mapping[int, Any] | None
@@ -50,20 +72,46 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def category(number: int) -> dict[str, Any]:
+    """Return the colour and the marker of a class, a run or a model."""
+    return {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
+
+
+def colour_scale(*colours: Any) -> Any:
+    """Return a colour map that goes through these colours in even steps."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    return LinearSegmentedColormap.from_list("deepkit", colours, 511)
+
+
+def signed_scale() -> Any:
+    """Return the colour map for an image of numbers from `-largest` to `largest`."""
+    return colour_scale(NEGATIVE, "black", "white")
+
+
 def tidy(axes: Any) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="0.92")
     axes.set_axisbelow(True)
 
 
-def legend(axes: Any, entries: Sequence[tuple[object, dict[str, Any]]]) -> None:
-    """Add a legend, given each entry's name and the style of its line."""
+def legend(
+    axes: Any, entries: Sequence[tuple[object, dict[str, Any]]], beside: bool = False
+) -> None:
+    """Add a legend, given each entry's name and the style of its line. `beside` covers no data."""
     from matplotlib.lines import Line2D
 
     lines = [Line2D([], [], **style) for _, style in entries]
-    box = axes.legend(lines, ["."] * len(lines), edgecolor="none")
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
+    box = axes.legend(lines, ["."] * len(lines), edgecolor="none", **place)
     for text, (name, _) in zip(box.get_texts(), entries, strict=True):
         text.set_text(plain(name))  # given at once, a name that begins with "_" would be left out
+
+
+def short_number(x: float) -> str:
+    """Write a number as a person would in code: 0.001, or 1e-5."""
+    digits, _, exponent = f"{x:g}".partition("e")
+    return f"{digits}e{int(exponent)}" if exponent else digits
 
 
 def log_scale(axes: Any, which: str) -> None:
@@ -72,7 +120,7 @@ def log_scale(axes: Any, which: str) -> None:
 
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda x, _: short_number(x)))
     axis.set_minor_formatter(ticker.NullFormatter())
 
 

@@ -1,4 +1,4 @@
-"""How training goes: its curves, the gradients' sizes, and the rates at which it works."""
+"""How training goes: its curves, and the gradients' sizes."""
 
 from __future__ import annotations
 
@@ -10,22 +10,22 @@ import numpy as np
 
 from deepkit import ops
 from deepkit.autodiff.tape import GradientTape
-from deepkit.configs.arguments import integer, number
+from deepkit.configs.arguments import integer
 from deepkit.core import nest
 from deepkit.core.aliases import Nest
 from deepkit.core.dtypes import is_number
 from deepkit.core.errors import suggestion
-from deepkit.core.variable import Substitution, commit
-from deepkit.data.arrays import Floats, as_arrays
-from deepkit.data.sources import Data, as_batches
+from deepkit.core.variable import Substitution
+from deepkit.data.arrays import as_arrays
 from deepkit.layers.state import own_weights
-from deepkit.plots.probe import all_layers
+from deepkit.plots.probe import all_layers, compiled
 from deepkit.plots.style import (
-    BLUE,
-    COLOURS,
-    ORANGE,
-    RED,
+    GRADIENT,
+    MUTED,
+    TRAINING,
+    VALIDATION,
     Canvas,
+    category,
     finished,
     legend,
     log_scale,
@@ -57,6 +57,16 @@ def _curves_of(run: Any) -> Curves:
             means = array.reshape(len(array), -1).mean(axis=1)
             found[name] = [epoch + 1 for epoch in epochs], means.tolist()
     return found
+
+
+def _style_of(is_held_out: bool, run: int | None, is_validated: bool) -> dict[str, Any]:
+    """Colour tells training from validation, unless it must tell runs apart: then dashes do."""
+    if run is None:
+        return {"color": VALIDATION if is_held_out else TRAINING}
+    return {
+        "color": category(run)["color"],
+        "ls": "--" if is_validated and not is_held_out else "-",
+    }
 
 
 def curves(
@@ -92,20 +102,14 @@ def curves(
 
     columns = min(len(names), 2 if len(names) == 4 else 3)
     rows = math.ceil(len(names) / columns)
-    figure = new_figure(into, 4.4 * columns + 0.6, 3.4 * rows)
+    figure = new_figure(into, 4.4 * columns + (2 if several else 0.6), 3.4 * rows)
+    is_validated = any(f"val_{name}" in run for name in names for run in runs.values())
+    phases = {"training": False, "validation": True} if is_validated else {}
     for place, name in enumerate(names):
         axes, drawn = figure.add_subplot(rows, columns, place + 1), list[float]()
-        entries: dict[str, dict[str, Any]] = {}
-        for n, (run_name, run) in enumerate(runs.items()):
-            phases = [key for key in (name, f"val_{name}") if key in run]
-            for key in phases:
-                phase = "validation" if key.startswith("val_") else "training"
-                style: dict[str, Any] = {"color": ORANGE if phase == "validation" else BLUE}
-                if several:
-                    is_dashed = phase == "training" and len(phases) > 1
-                    style = {"color": COLOURS[n % len(COLOURS)], "ls": "--" if is_dashed else "-"}
-                    phase = f"{run_name}, {phase}" if len(phases) > 1 else run_name
-                entries[phase] = style
+        for n, run in enumerate(runs.values()):
+            for key in (key for key in (name, f"val_{name}") if key in run):
+                style = _style_of(key.startswith("val_"), n if several else None, is_validated)
                 marker = "o" if len(run[key][0]) <= (1 if several else 30) else ""
                 axes.plot(*run[key], marker=marker, markersize=4, **style)
                 drawn += filter(math.isfinite, run[key][1])
@@ -116,20 +120,29 @@ def curves(
             MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5])
         )
         tidy(axes)
-        if place == 0 and (several or len(entries) > 1):
-            legend(axes, list(entries.items()))
+        if several and place == columns - 1:
+            entries = [
+                (run_name, {"color": category(n)["color"]}) for n, run_name in enumerate(runs)
+            ]
+            entries += [
+                (phase, _style_of(is_held_out, 0, True) | {"color": MUTED})
+                for phase, is_held_out in phases.items()
+            ]
+            legend(axes, entries, beside=True)
+        elif not several and phases and place == 0:
+            legend(
+                axes,
+                [
+                    (phase, _style_of(is_held_out, None, True))
+                    for phase, is_held_out in phases.items()
+                ],
+            )
     return finished(figure, runs if several else runs[""], title)
-
-
-def _compiled(model: Model) -> Any:
-    if not getattr(model, "compiled", False):
-        raise ValueError("This picture needs a model with a loss. Call `model.compile` first.")
-    return model
 
 
 def _gradient_sizes(model: Model, x: Nest, y: Nest) -> dict[str, float]:
     with Substitution(), GradientTape() as tape:
-        loss = _compiled(model).compute_loss(x, y, model(x, training=True))
+        loss = compiled(model).compute_loss(x, y, model(x, training=True))
     weights = model.trainable_weights
     gradients = dict(zip(weights, tape.gradient(loss, weights), strict=True))
     sizes: dict[str, float] = {}
@@ -176,10 +189,8 @@ def gradient_sizes(
     figure = new_figure(into, min(max(6, 0.3 * depth), 16), 4)
     axes, entries = figure.subplots(), []
     for n, (name, each) in enumerate(sizes.items()):
-        values, style = (
-            np.array([*each.values()]),
-            {"color": COLOURS[n % len(COLOURS)], "marker": "o"},
-        )
+        values = np.array([*each.values()])
+        style = category(n) if several else {"color": GRADIENT, "marker": "o"}
         places, is_usual = np.arange(1, len(values) + 1), np.isfinite(values) & (values > 0)
         axes.plot(places, np.where(is_usual, values, np.nan), **style)
         for place, value in zip(places[~is_usual], values[~is_usual], strict=True):
@@ -207,91 +218,3 @@ def gradient_sizes(
     axes.set_xlim(0.5, depth + 0.5)
     tidy(axes)
     return finished(figure, sizes if several else sizes[""], title)
-
-
-def _smoothed(losses: Sequence[float], memory: float = 0.8) -> np.ndarray:
-    weights = memory ** np.arange(len(losses))
-    return np.convolve(losses, weights)[: len(losses)] / np.cumsum(weights)
-
-
-def _losses_at(
-    rates: np.ndarray, model: Any, x: Nest, y: Nest, batch_size: int | None
-) -> list[float]:
-    """Take a step at each rate, until the loss runs away. Then put everything back."""
-    losses: list[float] = []
-
-    optimizer = model.optimizer
-    config = optimizer.get_config() if optimizer else {}
-    if "learning_rate" not in config:
-        raise ValueError(f"The optimizer {type(optimizer).__name__} has no learning rate to find.")
-    if not all(layer.built for layer in (model, *model.layers[:1])):
-        model.predict(x, batch_size=batch_size, steps=1, verbose=0)
-    before = {variable: variable.value for variable in model.variables}
-    batches = as_batches(Data(x, y, None, batch_size, steps=1, shuffle=True), Floats())
-    model.optimizer = type(optimizer).from_config(config | {"learning_rate": float(rates[0])})
-    try:
-        for rate, batch in zip(rates, (x for _ in rates for x in batches.epoch()), strict=False):
-            model.optimizer.learning_rate = float(rate)
-            loss = model.train_on_batch(*batch, return_dict=True)["loss"]
-            if not math.isfinite(loss):
-                break
-            losses.append(loss)
-            if _smoothed(losses)[-1] > losses[0] + 2 * abs(losses[0]):
-                break
-    finally:
-        commit(before)
-        model.optimizer = optimizer
-        model.reset_metrics()
-    return losses
-
-
-def learning_rate_finder(
-    model: Model,
-    x: Nest,
-    y: Nest = None,
-    *,
-    batch_size: int | None = None,
-    low: float = 1e-5,
-    high: float = 10.0,
-    steps: int = 120,
-    title: str | None = None,
-    into: Canvas = None,
-) -> Any:
-    """Draw the loss while the learning rate grows from `low` to `high` (Smith, 2017).
-
-    It trains with a fresh copy of the model's optimizer, and then puts the weights back. `values`
-    has the "rates", the "losses" and a "suggestion": a tenth of the rate at which the smoothed
-    loss has done 95% of its fall, or None if it never fell.
-
-    >>> model = deepkit.Sequential([deepkit.Input((1,)), layers.Dense(1)])
-    >>> model.compile("sgd", "mse")
-    >>> x = np.linspace(-1, 1, 32)[:, None]
-    >>> 0.01 < deepkit.plots.learning_rate_finder(model, x, 3 * x).values["suggestion"] < 1
-    True
-    """
-    if not 0 < number("low", low) < number("high", high):
-        raise ValueError(f"The rates must rise from above 0, but go from {low} to {high}.")
-    rates = np.geomspace(low, high, integer("steps", steps, 2))
-    losses = _losses_at(rates, _compiled(model), x, y, batch_size)
-    if not losses:
-        raise ValueError("The loss isn't finite before the first step, so no rate can help.")
-    rates, smooth = rates[: len(losses)], _smoothed(losses)
-    best = int(np.argmax(smooth <= 0.95 * smooth.min() + 0.05 * smooth[0] + 1e-12))
-    suggested = float(f"{max(rates[best] / 10, low):.1g}") if smooth[best] < smooth[0] else None
-
-    figure = new_figure(into, 6, 4)
-    axes = figure.subplots()
-    axes.plot(rates, losses, color=BLUE, alpha=0.25, label="each batch")
-    axes.plot(rates, smooth, color=BLUE, label="smoothed")
-    if suggested:
-        axes.axvline(suggested, color=RED, ls="--", label=f"try {suggested:g}")
-        start = smooth[: best + 1].max()
-        axes.set_ylim(
-            min(losses) - 0.1 * (start - min(losses)), start + 0.5 * (start - min(losses))
-        )
-    log_scale(axes, "x")
-    axes.set(xlabel="learning rate", ylabel="loss")
-    axes.legend(frameon=False, loc="lower left")
-    tidy(axes)
-    values = {"rates": rates, "losses": np.array(losses), "suggestion": suggested}
-    return finished(figure, values, title)

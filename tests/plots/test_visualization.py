@@ -36,7 +36,7 @@ def test_captions_name_labels_and_predictions_as_plain_text():
     scores, names = [[0.1, 0.9, 0], [0, 0, 1]], {0: "$a$", 1: "b"}
     figure = plot_image_gallery(np.ones((2, 4, 4, 1)), [0, 1], scores, names, show=False)
     assert figure.values == ["Label: $a$  Pred: b", "Label: b  Pred: Unknown"]
-    assert figure.axes[0].get_title() == r"Label: \$a\$  Pred: b"
+    assert figure.axes[0].get_title() == "Label: \\$a\\$\nPred: b"
 
 
 def test_a_gallery_is_saved_or_shown_and_then_closed(tmp_path, monkeypatch):
