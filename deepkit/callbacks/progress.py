@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import time
 from collections.abc import Iterable
@@ -13,14 +14,27 @@ from deepkit.callbacks.callback import Callback, Logs, run_of
 from deepkit.messages import is_interactive_logging_enabled, say
 
 _REDRAW_SECONDS = 0.1
+_SHORTEST_BAR = 5
 
 
 def _is_watched() -> bool:
     """Say whether a person sees the output as it comes: in a terminal or a notebook."""
-    if not is_interactive_logging_enabled():
-        return False
-    in_notebook = type(sys.stdout).__module__.startswith(("ipykernel", "google.colab"))
-    return in_notebook or (hasattr(sys.stdout, "isatty") and sys.stdout.isatty())
+    return is_interactive_logging_enabled() and (_in_notebook() or _in_terminal())
+
+
+def _in_notebook() -> bool:
+    return type(sys.stdout).__module__.startswith(("ipykernel", "google.colab"))
+
+
+def _in_terminal() -> bool:
+    return not _in_notebook() and hasattr(sys.stdout, "isatty") and sys.stdout.isatty()
+
+
+def _room() -> int:
+    """Return how many characters a line may have. Only a terminal sets a limit."""
+    if not (is_interactive_logging_enabled() and _in_terminal()):
+        return sys.maxsize
+    return max(shutil.get_terminal_size().columns - 1, 1)  # some wrap on reaching the last column
 
 
 def _metrics(logs: Logs) -> list[str]:
@@ -38,26 +52,68 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1e3:.0f}ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f}us"
 
 
-def _new_bar(total: int | None, width: int = 20) -> Any:
-    from tqdm import tqdm
+class _Bar:
+    """A line that is redrawn in place. One that wrapped would leave a copy behind each time."""
 
-    bar = f"{{bar:{width}}}"
-    layout = "{n}/{total} |" + bar + "| {remaining}{postfix}" if total else "{n}{postfix}"
-    return tqdm(total=total, file=sys.stdout, leave=False, bar_format=layout, dynamic_ncols=True)
+    def __init__(self, total: int | None, width: int = 20) -> None:
+        from tqdm import tqdm
+
+        self.total, self.width = total, width
+        self._line = tqdm(
+            total=total, file=sys.stdout, leave=False, bar_format="{n}", ncols=_room(), nrows=20
+        )
+        self.draw(0, None)
+
+    def draw(self, steps: int, logs: Logs) -> None:
+        """Where room is short, the bar shrinks. Then whole metrics go, and the loss goes last."""
+        from tqdm.utils import disp_len
+
+        line, room, fields = self._line, _room(), _metrics(logs)
+        count = f"{steps}/{self.total}" if self.total else str(steps)
+        frame = len(f"{self.total}/{self.total} || 0:00:00") if self.total else len(count)
+        least = min(self.width, _SHORTEST_BAR) if self.total else 0
+        while (spare := room - frame - sum(disp_len(x) + 2 for x in fields)) < least and fields:
+            fields.remove(max(reversed(fields), key=lambda x: not x.startswith("loss: ")))
+        bar = (
+            f" |{{bar:{min(self.width, spare)}}}| {{remaining}}" if self.total and spare > 0 else ""
+        )
+        line.n, line.ncols, line.bar_format = steps, room, count + bar + "{postfix}"
+        line.set_postfix_str(", ".join(fields))
+
+    def close(self) -> None:
+        self._line.close()
 
 
 def _print_line(
     steps: int, total: int | None, seconds: float, logs: Logs, unit: str = "step"
 ) -> None:
     done, pace = f"{steps}/{total or steps}", f"{_duration(seconds / max(steps, 1))}/{unit}"
-    say(" - ".join([done, f"{seconds:.0f}s", pace, *_metrics(logs)]))
+    fields, room = [done, f"{seconds:.0f}s", pace, *_metrics(logs)], _room()
+    say(" - ".join(fields) if room == sys.maxsize else _broken(fields, room))
+
+
+def _broken(fields: list[str], room: int) -> str:
+    """Join the fields in lines that fit. If one line won't do, validation begins its own."""
+    from tqdm.utils import disp_len
+
+    is_long = disp_len(" - ".join(fields)) > room
+    first_held_out = next((field for field in fields if field.startswith("val_")), None)
+    lines = fields[:1]
+    for field in fields[1:]:
+        longer = f"{lines[-1]} - {field}"
+        if disp_len(longer) > room or (is_long and field is first_held_out):
+            lines.append(" " * min(2, room - disp_len(field)) + field)
+        else:
+            lines[-1] = longer
+    return "\n".join(lines)
 
 
 class ProgbarLogger(Callback):
     """Prints a line for each epoch. `fit` adds one unless `verbose=0`.
 
     With `verbose=1`, a terminal or notebook also shows a bar with the running metrics. A log file
-    gets only the lines.
+    gets only the lines. In a terminal, the bar fits the width, and a long line is broken between
+    two metrics.
     """
 
     _bar: Any = None
@@ -70,13 +126,13 @@ class ProgbarLogger(Callback):
     def _begin(self) -> None:
         self._started, self._steps, self._next_redraw = time.perf_counter(), 0, 0.0
         if self.params["verbose"] == 1 and _is_watched():
-            self._bar = _new_bar(self.params["steps"])
+            self._bar = _Bar(self.params["steps"])
 
     def _advance(self, batch: int, logs: Logs) -> None:
         self._steps = batch + 1
         if self._bar is not None and (now := time.perf_counter()) >= self._next_redraw:
-            self._next_redraw, self._bar.n = now + _REDRAW_SECONDS, self._steps
-            self._bar.set_postfix_str(", ".join(_metrics(logs)))
+            self._next_redraw = now + _REDRAW_SECONDS
+            self._bar.draw(self._steps, logs)
 
     def set_params(self, params: dict[str, Any]) -> None:
         super().set_params(params)
@@ -184,9 +240,9 @@ class Progbar:
             if self.verbose:
                 _print_line(current, self.target, now - self._started, means, self.unit_name)
         elif self.verbose == 1 and now >= self._next_redraw and _is_watched():
-            self._bar = _new_bar(self.target, self.width) if self._bar is None else self._bar
-            self._next_redraw, self._bar.n = now + self.interval, current
-            self._bar.set_postfix_str(", ".join(_metrics(means)))
+            self._bar = _Bar(self.target, self.width) if self._bar is None else self._bar
+            self._next_redraw = now + self.interval
+            self._bar.draw(current, means)
         elif self.verbose == 1 and now >= max(self._next_redraw, self._started + self.interval):
             self._next_redraw = now + self.interval
             _print_line(current, self.target, now - self._started, means, self.unit_name)
