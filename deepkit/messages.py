@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from typing import TextIO
 
 from deepkit.core.world import world
@@ -10,10 +11,16 @@ from deepkit.core.world import world
 _is_interactive = True
 
 
+def showable(text: str, file: TextIO | None = None) -> str:
+    """Spell out the characters that a console's encoding lacks, as Python does in errors."""
+    encoding = getattr(file or sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
 def say(text: str, file: TextIO | None = None) -> None:
     """Print `text`, or log it if interactive logging is off. Of several processes, one logs."""
     if _is_interactive:
-        print(text, file=file, flush=True)
+        print(showable(text, file), file=file, flush=True)
     elif not world().rank:
         logging.getLogger("deepkit").info(text)
 

@@ -1,5 +1,6 @@
 """With interactive logging off, what would be printed is logged."""
 
+import io
 import logging
 import re
 import sys
@@ -51,3 +52,14 @@ def test_the_same_lines_are_logged_and_none_is_printed(tmp_path, capsys, caplog,
     _talk(tmp_path / "logged")
     assert capsys.readouterr() == ("", "")
     assert lines("\n".join(caplog.messages)) == lines(printed)
+
+
+def test_a_console_that_lacks_a_character_gets_it_spelt_out(monkeypatch):
+    console = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    monkeypatch.setattr(sys, "stdout", console)
+    model = deepkit.Sequential([deepkit.Input((1,)), layers.Dense(1, name="tête_ω")])
+    model.compile("sgd", "mse", metrics=[deepkit.metrics.MeanAbsoluteError(name="δ")])
+    model.summary()
+    model.fit(np.zeros((4, 1)), np.ones(4), verbose=2)
+    shown = console.buffer.getvalue().decode("cp1252")
+    assert "tête_\\u03c9 (Dense)" in shown and "\\u03b4: 1.0000" in shown
