@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from deepkit.compiler.on_numpy import NumpyProgram
 from deepkit.compiler.replay import Replay
 from deepkit.core import gpus
 from deepkit.core.aliases import Array
@@ -37,6 +38,8 @@ class Program(Protocol):
 
 @functools.cache
 def llvm_works() -> bool:
+    if sys.platform == "emscripten":  # a browser has none, and nothing can be done about that
+        return False
     try:
         from deepkit.compiler.cpu import machine
 
@@ -131,7 +134,7 @@ def make_program(
             warn(f"NVRTC refuses deepkit's kernels, so each op runs by itself on CuPy. {error}")
             return Replay(graph, reads, writes)
     if not llvm_works():
-        return Replay(graph, reads, writes)
+        return NumpyProgram(graph, reads, writes)
     from deepkit.compiler.cpu.program import CpuProgram
 
     return CpuProgram(graph, reads, writes)
