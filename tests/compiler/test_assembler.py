@@ -12,7 +12,7 @@ from deepkit.compiler.cpu import assembler, machine, runtime
 
 def test_a_helper_gives_the_same_code():
     target = machine.host_target()
-    job, helper = (runtime.task_source(target), *target[:3], 2), assembler.Helper()
+    job, helper = (runtime.chunk_source(target), *target[:3], 2), assembler.Helper()
     assert helper.assemble(job) == assembler.assemble(*job)
     assert helper.assemble(("nonsense", *job[1:])) is None  # it ends, and the caller will see why
     assert helper.assemble(job) is None

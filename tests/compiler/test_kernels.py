@@ -1,11 +1,14 @@
 """Machine code against NumPy, on seeded random shapes, at each vector width this machine runs."""
 
+import re
+
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
 import deepkit
 from deepkit import ops
-from deepkit.compiler.cpu import lowering, machine, runtime, winograd
+from deepkit.compiler.cpu import assembler, lowering, machine, runtime, winograd
 from deepkit.compiler.cpu.kernel import Kernel
 from deepkit.compiler.cpu.program import CpuProgram
 from deepkit.compiler.cpu.rewrites import Rewrites
@@ -89,6 +92,25 @@ def test_functions_are_accurate_and_keep_special_values(name, rng):
     ids=["aarch64", "avx512"],
 )
 def test_kernels_assemble_for_other_processors(target, rng):
+    machines = {machine.assemble(source, target)[18] for source in sources_for(target, rng)}
+    assert machines == {183 if target.is_arm else 62}  # ELF's e_machine
+
+
+@pytest.mark.parametrize("triple", ["arm64-apple-darwin23", "x86_64-apple-darwin23"])
+def test_whatever_llvm_calls_on_a_mac_is_known_to_the_linker(triple, rng):
+    target = Target.of(triple, "apple-m1" if "arm" in triple else "haswell", "", threads=2)
+    generator, called = assembler._code_generator(*target[:3], 2), set()
+    for source in sources_for(target, rng):
+        with assembler._new_context() as context, llvm.parse_assembly(source, context) as module:
+            names = re.findall(r"\b_(_*[a-z]\w+)", generator.emit_assembly(module))
+        called.update(name for name in names if f"@{name}(" not in source)
+    assert called & {"bzero", "__bzero"}
+    assert {name for name in called if hasattr(machine._C_LIBRARY, name)} <= {
+        *machine.CALLED_BY_LLVM
+    }
+
+
+def sources_for(target, rng):
     function, arrays = convolution_case(rng)
     graph = traced(with_gradients(function, len(arrays)), arrays)
     rewrites = Rewrites(target, len(arrays[0])).by_name()
@@ -98,10 +120,9 @@ def test_kernels_assemble_for_other_processors(target, rng):
     sources = [lowering.source_of(Kernel(group, target, plan.batch_size)) for group in plan.groups]
     sources += [
         write(target)
-        for write in (runtime.task_source, runtime.leader_source, runtime.worker_source)
+        for write in (runtime.chunk_source, runtime.leader_source, runtime.worker_source)
     ]
-    machines = {machine.assemble(source, target)[18] for source in sources}  # ELF's e_machine
-    assert machines == {183 if target.is_arm else 62}
+    return sources
 
 
 def test_a_sum_of_sums_of_the_same_length_waits_for_them(rng):

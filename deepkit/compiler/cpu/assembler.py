@@ -19,6 +19,35 @@ import llvmlite.binding as llvm
 Job = tuple[str, str, str, str, int]  # the text; the processor's triple, name and features; effort
 
 
+# Colab's numba holds llvmlite at 0.44. Its LLVM 15 must be asked for pointers without types, and
+# only its old kind of pass manager has the pass that turns cells into registers.
+_IS_OLD = llvm.llvm_version_info[0] <= 15
+
+
+def _new_context() -> Any:
+    if _IS_OLD:
+        return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
+    return llvm.create_context()
+
+
+def _tidy(module: Any, generator: Any) -> None:
+    """Loops come vectorized, so few passes are needed."""
+    if _IS_OLD:
+        with llvm.create_module_pass_manager() as passes:
+            passes.add_sroa_pass()
+            passes.add_cfg_simplification_pass()
+            passes.run(module)
+        return
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    with (
+        llvm.create_pass_builder(generator, options) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, builder)
+
+
 @functools.cache
 def _code_generator(triple: str, cpu: str, features: str, effort: int) -> Any:
     llvm.initialize_all_targets()
@@ -31,19 +60,12 @@ def _code_generator(triple: str, cpu: str, features: str, effort: int) -> Any:
 
 
 def assemble(source: str, triple: str, cpu: str, features: str, effort: int) -> bytes:
-    """Return the object code for a module. Loops come vectorized, so few passes are needed."""
+    """Return the object code for a module."""
     generator = _code_generator(triple, cpu, features, effort)
-    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+    with _new_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = triple, str(generator.target_data)
         module.verify()
-        options = llvm.create_pipeline_tuning_options(speed_level=1)
-        with (
-            llvm.create_pass_builder(generator, options) as builder,
-            llvm.create_new_module_pass_manager() as passes,
-        ):
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
+        _tidy(module, generator)
         return generator.emit_object(module)
 
 

@@ -26,6 +26,7 @@ _PACKED_BYTES = 256 * 1024  # how much of `right` is used at once: it should sta
 _KEPT_BYTES = 4 * 2**20  # how much of it each task may keep packed
 _BAND_COLUMNS = 512  # so that a band stays in the L1 cache
 _WORTH_PACKING = 4  # panels that read the same rows of `left`
+_TILES_PER_PACKING = 48  # beside so many, packing costs little
 _LINE_BYTES = 64
 _MAX_ROWS = 8  # each needs a register for its address
 
@@ -92,6 +93,10 @@ class Contraction:
         kernel.per_task = self.result if isinstance(product, KernelGrad) else None
         if self.split == "samples":
             kernel.grain = self.height if per_sample == 1 else _ceil(4 * self.height, per_sample)
+        elif self.split == "rows":  # each call packs `right` again, unless it is kept
+            kernel.grain = self.height * (1 if self.keeps else _TILES_PER_PACKING)
+        elif self.split == "columns":  # kept panels are those of a task's first call: it has one
+            kernel.grain = self.panels if self.keeps else self.panels_at_once
         kernel.cycles = self.result.size / self.lanes * self.depth / 2
         if isinstance(product, KernelGrad):
             kernel.cycles *= product.shared[0] / threads

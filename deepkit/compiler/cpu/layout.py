@@ -31,6 +31,7 @@ class StageHeader(NamedTuple):
     length: int  # in words, with all that follows
     units: int
     chunk: int
+    chunks: int  # in each task
     is_parallel: int
     calls: int
     most_pointers: int
@@ -104,6 +105,7 @@ class Layout:
                 length=len(StageHeader._fields) + len(calls),
                 units=stage.units,
                 chunk=stage.chunk,
+                chunks=-(-stage.share // stage.chunk),
                 is_parallel=stage.is_parallel,
                 calls=len(stage.kernels),
                 most_pointers=max(len(kernel.pointers) for kernel in stage.kernels),

@@ -27,7 +27,9 @@ from deepkit.core.errors import one_of
 from deepkit.core.interrupts import uninterrupted
 
 VERSION = llvmlite.__version__
-_OLDEST_LLVM = 20
+_OLDEST_LLVM, _OLDEST_FOR_X86 = 20, 15  # those of llvmlite 0.45 and 0.44
+# What LLVM may call of its own accord. The last two are for macOS.
+CALLED_BY_LLVM = ("memset", "memcpy", "floor", "floorf", "rint", "rintf", "bzero", "__bzero")
 _REPAYS_A_HELPER, _MOST_WORKERS = 16, 8  # modules; and each process takes about 100 MB
 _C_LIBRARY = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
 
@@ -39,12 +41,13 @@ _addresses: dict[str, int] = {}
 @uninterrupted()
 def start() -> Any:
     """Return the engine that holds all machine code. Raises where there can be none."""
-    if llvm.llvm_version_info[0] < _OLDEST_LLVM:
+    is_x86 = llvm.get_process_triple().startswith("x86_64")
+    if llvm.llvm_version_info[0] < (_OLDEST_FOR_X86 if is_x86 else _OLDEST_LLVM):
         raise RuntimeError(f"llvmlite {llvmlite.__version__} is too old")
     llvm.check_jit_execution()
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    for name in ("memset", "memcpy", "floor", "floorf", "rint", "rintf"):  # LLVM may call these
+    for name in CALLED_BY_LLVM:
         has_c_function(name)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
@@ -108,9 +111,15 @@ def _assembly_line(
         finally:
             idle.put(helper)
 
+    def take_on(source: str, effort: int) -> Callable[[], bytes]:
+        try:
+            return threads.submit(work, source, effort).result
+        except RuntimeError:  # no thread can start
+            return functools.partial(assemble, source, target, effort)
+
     threads = ThreadPoolExecutor(workers)
     try:
-        yield lambda source, effort: threads.submit(work, source, effort).result
+        yield take_on
     finally:
         with uninterrupted():
             threads.shutdown(cancel_futures=True)

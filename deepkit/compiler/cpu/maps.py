@@ -174,6 +174,7 @@ def emit_scatter(kernel: Kernel) -> None:
     length, *inner = result.shape
     lanes, kernel.cycles = kernel.target.lanes(result.dtype), (rows.size + result.size) / 4
     begin, end = kernel.divide_into(length)
+    kernel.grain = length  # each call goes through all the indices
 
     def vectors() -> Iterator[tuple[Position, int]]:
         with code.loops(inner[:-1]) as leading:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import os
@@ -28,20 +29,22 @@ class Pool:
     """Runs tables of stages on the calling thread and `target.threads - 1` others."""
 
     def __init__(self, target: Target) -> None:
-        writers = (runtime.task_source, runtime.leader_source, runtime.worker_source)
-        task, lead, work = machine.load([write(target) for write in writers], target)
+        writers = (runtime.chunk_source, runtime.leader_source, runtime.worker_source)
+        chunk, lead, work = machine.load([write(target) for write in writers], target)
         self._lead = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 7)(lead)
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(work)
         words = Board.CLAIMS + runtime.LINE * target.threads
         self._board = memory.aligned_empty((words,), np.dtype("int64"))
         self._board[:] = 0
-        self._board[Board.TASKS], self._board[Board.RUN_TASK] = target.threads, task
+        self._board[Board.TASKS], self._board[Board.RUN_CHUNK] = target.threads, chunk
         self._board[Board.YIELD] = ctypes.cast(_yield_function(), ctypes.c_void_p).value  # type: ignore[arg-type]
         self._address = self._board.ctypes.data
         self._sleepers: list[threading.Lock] = []
-        self._workers = target.threads - 1
-        for number in range(1, target.threads):
-            threading.Thread(target=self._serve, args=[number], name="deepkit", daemon=True).start()
+        self._workers = 0
+        with contextlib.suppress(RuntimeError):  # the tasks of a thread that can't start get taken
+            for n in range(1, target.threads):
+                threading.Thread(target=self._serve, args=[n], name="deepkit", daemon=True).start()
+                self._workers += 1
         atexit.register(self._wait_for_sleep, os.getpid())
 
     def _serve(self, number: int) -> None:

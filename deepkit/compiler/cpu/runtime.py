@@ -1,8 +1,9 @@
 """The native code that walks a table of stages, and with which threads share a stage's tasks.
 
-A stage has one task for each thread. A thread takes its own task first, then any that nobody has
-claimed. So results don't depend on who ran what, and a thread that is asleep or descheduled holds
-nobody up.
+A stage has one task for each thread, and a task is a row of turns: its chunks, in each lap. A
+thread takes its own task first, then any that nobody has claimed. One that is far behind when
+another has finished, as on a laptop's slow cores, offers the rest of its task. A task's turns
+always run in order and in the task's own memory, so results don't depend on who ran what.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 
 from deepkit.compiler.cpu.code import WORD, Cell, Code, Pointer
 from deepkit.compiler.cpu.layout import Location, StageHeader
+from deepkit.compiler.cpu.schedule import FEWEST_CHUNKS
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.cpu.vector import Vector
 from deepkit.compiler.loops.index import ZERO, Index
@@ -22,7 +24,9 @@ from deepkit.compiler.loops.index import ZERO, Index
 LINE = 16  # words between the fields that threads write, so that no two share a cache line
 _SPINS_PER_YIELD = 64
 _IDLE_SPINS = 400 * _SPINS_PER_YIELD  # about a millisecond, after which a worker goes to sleep
+_OFFER_SPINS = 2 * _SPINS_PER_YIELD  # for which an offer stands
 _UNBOUNDED = 2**62
+_CHUNK_PARAMETERS = ("stage", "slots", "task", "tasks", "number")
 _LEADER_PARAMETERS = ("table", "slots", "rounds", "laps", "stride", "fault")
 
 
@@ -30,7 +34,7 @@ class Board(enum.IntEnum):
     """Words of the memory that a pool's threads share."""
 
     TASKS = 0
-    RUN_TASK = 1  # the address of the function that `task_source` writes
+    RUN_CHUNK = 1  # the address of the function that `chunk_source` writes
     YIELD = 2  # the address of the system's function for giving up the core
     TICKET = LINE  # counts the stages that have been posted
     STAGE = LINE + 1
@@ -38,8 +42,10 @@ class Board(enum.IntEnum):
     BUSY = LINE + 3  # whether a step is running
     LAPS = LINE + 4  # how many rows of slots a task takes its stage through
     STRIDE = LINE + 5  # the bytes from one row of slots to the next
+    NEWS = LINE + 6  # counts the stages and the offers
     DONE = 2 * LINE  # counts the finished tasks of the posted stage
     CLAIMS = 3 * LINE  # for each task, the ticket under which it was last claimed
+    TURNS_DONE = CLAIMS + 1  # for each task, where it goes on
 
 
 class _Writer:
@@ -66,17 +72,20 @@ class _Writer:
     def call(self, address: Vector, *arguments: object) -> None:
         self.code.write(f"call void {self.pointer(address)}({', '.join(map(str, arguments))})")
 
-    def on_board(self, field: Index | int) -> Pointer:
-        return self.code.address("%board", ZERO + field, WORD)
+    def on_board(self, field: Board, task: Vector | None = None) -> Pointer:
+        line = ZERO if task is None else self.code.index(task, 0, _UNBOUNDED)
+        return self.code.address("%board", line * LINE + int(field), WORD)
 
-    def get(self, field: Board) -> Vector:
-        return self.code.act(
-            f"load atomic i64, ptr {self.on_board(int(field))} acquire, align 8", WORD
-        )
+    def get(self, field: Board, task: Vector | None = None) -> Vector:
+        place = self.on_board(field, task)
+        return self.code.act(f"load atomic i64, ptr {place} acquire, align 8", WORD)
 
-    def put(self, field: Board, value: Vector | int) -> None:
+    def put(self, field: Board, value: Vector | int, task: Vector | None = None) -> None:
         word = self.code.constant(value) if isinstance(value, int) else value
-        self.code.write(f"store atomic {word}, ptr {self.on_board(int(field))} release, align 8")
+        self.code.write(f"store atomic {word}, ptr {self.on_board(field, task)} release, align 8")
+
+    def increment(self, field: Board) -> None:
+        self.code.act(f"atomicrmw add ptr {self.on_board(field)}, i64 1 acq_rel", WORD)
 
     def wait_a_moment(self, spins: Vector, patience: int = 0) -> None:
         """Spin once. After `patience` spins, offer the core to others now and then."""
@@ -122,54 +131,94 @@ class _Writer:
         yield
         tick("add")
 
-    def run_task(self, stage: Vector, slots: Vector, task: Vector) -> None:
-        with self.count(self.code.constant(0), self.get(Board.LAPS)) as lap:
-            row = slots + self.code.word(lap) * self.get(Board.STRIDE)
-            self.call(self.get(Board.RUN_TASK), stage, row, task, self.get(Board.TASKS))
+    def chunks_of(self, stage: Vector) -> Vector:
+        return self.read(stage, StageHeader._fields.index("chunks"))
 
-    def take_tasks(self, ticket: Vector, own: Vector) -> None:
-        """Run every task of the posted stage that can still be claimed, `own` first."""
-        code, tasks = self.code, self.get(Board.TASKS)
-        with self.count(own, own + tasks) as turn:
-            task = code.word(turn) % tasks
-            claim = self.on_board(code.index(task, 0, _UNBOUNDED) * LINE + int(Board.CLAIMS))
-            # With an old ticket this fails, so a late thread never touches a finished stage.
-            swap = code.act(f"cmpxchg ptr {claim}, {ticket - 1}, {ticket} acq_rel acquire", WORD)
-            with code.when(code.act(f"extractvalue {{i64, i1}} {swap.name}, 1", np.dtype(bool))):
-                self.run_task(self.get(Board.STAGE), self.get(Board.SLOTS), task)
-                code.act(f"atomicrmw add ptr {self.on_board(int(Board.DONE))}, i64 1 acq_rel", WORD)
+    def turns_of(self, stage: Vector) -> Vector:
+        return self.chunks_of(stage) * self.get(Board.LAPS)
+
+    def run_turn(self, stage: Vector, task: Vector, turn: Vector) -> None:
+        chunks = self.chunks_of(stage)
+        slots = self.get(Board.SLOTS) + turn / chunks * self.get(Board.STRIDE)
+        tasks = self.get(Board.TASKS)
+        self.call(self.get(Board.RUN_CHUNK), stage, slots, task, tasks, turn % chunks)
+
+    def claim(self, ticket: Vector, task: Vector) -> Vector:
+        """With an old ticket this fails, so a late thread never touches a finished stage."""
+        place = self.on_board(Board.CLAIMS, task)
+        swap = self.code.act(f"cmpxchg ptr {place}, {ticket - 1}, {ticket} acq_rel acquire", WORD)
+        return self.code.act(f"extractvalue {{i64, i1}} {swap.name}, 1", np.dtype(bool))
+
+    def offer(self, ticket: Vector, task: Vector, turn: Vector) -> Vector:
+        """Put a task back for a moment. Say whether another thread has taken it."""
+        self.put(Board.TURNS_DONE, turn, task)
+        self.put(Board.CLAIMS, ticket - 1, task)
+        self.increment(Board.NEWS)
+        with self.count(self.code.constant(0), self.code.constant(_OFFER_SPINS)) as spins:
+            self.wait_a_moment(self.code.word(spins))
+        return ~self.claim(ticket, task)
+
+    def finish_task(self, ticket: Vector, task: Vector, gave_up: Cell, is_own: Vector) -> None:
+        """Run the rest of a claimed task, unless a faster thread takes it over."""
+        code, stage = self.code, self.get(Board.STAGE)
+        turn, turns = Cell(self.get(Board.TURNS_DONE, task)), self.turns_of(stage)
+        may_offer = Cell(is_own & turn.get().equals(0))
+        self.put(Board.TURNS_DONE, 0, task)
+        with code.repeat() as again:
+            self.run_turn(stage, task, turn.get())
+            turn.set(turn.get() + 1)
+            is_far_behind = (turns - turn.get()) * FEWEST_CHUNKS >= turns
+            with code.when(may_offer.get(), is_far_behind), code.when(self.get(Board.DONE) > 0):
+                may_offer.set(code.constant(0, np.dtype(bool)))
+                gave_up.set(self.offer(ticket, task, turn.get()))
+                with code.when(~gave_up.get()):
+                    self.put(Board.TURNS_DONE, 0, task)
+            again.set((turn.get() < turns) & ~gave_up.get())
+        with code.when(~gave_up.get()):
+            self.increment(Board.DONE)
+
+    def take_tasks(self, own: Vector, seen: Cell, slow_in: Cell) -> None:
+        """If there is news, run every task of the posted stage that can be claimed, `own` first.
+
+        `slow_in` is the ticket of the last stage in which this thread gave its task up.
+        """
+        code, news, tasks = self.code, self.get(Board.NEWS), self.get(Board.TASKS)
+        with code.when(news.differs(seen.get())):
+            seen.set(news)
+            ticket = self.get(Board.TICKET)
+            with self.count(own, own + tasks) as number:
+                task = code.word(number) % tasks
+                with code.when(slow_in.get().differs(ticket)), code.when(self.claim(ticket, task)):
+                    gave_up = Cell(code.constant(0, np.dtype(bool)))
+                    self.finish_task(ticket, task, gave_up, task.equals(own))
+                    slow_in.set(gave_up.get().choose(ticket, slow_in.get()))
 
 
-def task_source(target: Target) -> str:
-    """`task(stage, slots, task, tasks)` takes one share of a stage's units through its kernels."""
+def chunk_source(target: Target) -> str:
+    """`chunk(stage, slots, task, tasks, number)` takes some of a task's units through a stage."""
     writer = _Writer(target)
     code, zero = writer.code, writer.code.constant(0)
-    stage, slots, task, tasks = map(writer.parameter, ("stage", "slots", "task", "tasks"))
+    stage, slots, task, tasks, chunk = map(writer.parameter, _CHUNK_PARAMETERS)
     header = {name: writer.read(stage, word) for word, name in enumerate(StageHeader._fields)}
     pointers = code.act(f"alloca i64, {header['most_pointers']}", WORD).name
-    first, last = header["units"] * task / tasks, header["units"] * (task + 1) / tasks
-    position = Cell(first)
-    with code.repeat() as again:  # even an empty share has its sums to clear
-        begin = position.get()
-        end = (begin + header["chunk"]).intrinsic("smin", last)
-        cursor = Cell(stage + 8 * len(header))
-        with writer.count(zero, header["calls"]):
-            kernel, timer, count = (writer.read(cursor.get(), word) for word in range(3))
-            cursor.set(cursor.get() + 24)
-            with writer.count(zero, count) as number:
-                entry = cursor.get()
-                at = {name: writer.read(entry, word) for word, name in enumerate(Location._fields)}
-                address = writer.read(slots + at["slot"] * 8) + at["offset"] + task * at["per_task"]
-                with code.when(at["clear_bytes"] > 0, begin.equals(first)):
-                    memset = [f"ptr {writer.pointer(address)}", "i8 0", at["clear_bytes"], "i1 0"]
-                    code.write(code.declare("llvm.memset.p0.i64", "void", memset))
-                code.store(pointers, number, address - begin * at["per_unit"])
-                cursor.set(entry + 8 * len(at))
-            with code.when(begin < end), writer.timed(timer):
-                writer.call(kernel, f"ptr {pointers}", begin, end)
-        position.set(end)
-        again.set(end < last)
-    return code.module("i64 %stage, i64 %slots, i64 %task, i64 %tasks")
+    begin = header["units"] * task / tasks + chunk * header["chunk"]
+    end = (begin + header["chunk"]).intrinsic("smin", header["units"] * (task + 1) / tasks)
+    cursor = Cell(stage + 8 * len(header))
+    with writer.count(zero, header["calls"]):
+        kernel, timer, count = (writer.read(cursor.get(), word) for word in range(3))
+        cursor.set(cursor.get() + 24)
+        with writer.count(zero, count) as number:
+            entry = cursor.get()
+            at = {name: writer.read(entry, word) for word, name in enumerate(Location._fields)}
+            address = writer.read(slots + at["slot"] * 8) + at["offset"] + task * at["per_task"]
+            with code.when(at["clear_bytes"] > 0, chunk.equals(0)):  # even for an empty share
+                memset = [f"ptr {writer.pointer(address)}", "i8 0", at["clear_bytes"], "i1 0"]
+                code.write(code.declare("llvm.memset.p0.i64", "void", memset))
+            code.store(pointers, number, address - begin * at["per_unit"])
+            cursor.set(entry + 8 * len(at))
+        with code.when(begin < end), writer.timed(timer):
+            writer.call(kernel, f"ptr {pointers}", begin, end)
+    return code.module(", ".join(f"i64 %{name}" for name in _CHUNK_PARAMETERS))
 
 
 def leader_source(target: Target) -> str:
@@ -185,30 +234,34 @@ def leader_source(target: Target) -> str:
     writer.put(Board.LAPS, laps)
     writer.put(Board.STRIDE, stride)
     with writer.flushing_subnormals(), writer.count(zero, rounds) as number:
-        position, slots = Cell(table), first_row + code.word(number) * stride
-        writer.put(Board.SLOTS, slots)
+        position = Cell(table)
+        writer.put(Board.SLOTS, first_row + code.word(number) * stride)
         with code.when(writer.read(fault).equals(0)), code.repeat() as again:
             stage = position.get()
-            _run_stage(writer, stage, slots)
+            _run_stage(writer, stage)
             position.set(stage + writer.read(stage) * 8)
             again.set(writer.read(position.get()).differs(0) & writer.read(fault).equals(0))
     writer.put(Board.BUSY, 0)
     return code.module("ptr %board, " + ", ".join(f"i64 %{name}" for name in _LEADER_PARAMETERS))
 
 
-def _run_stage(writer: _Writer, stage: Vector, slots: Vector) -> None:
+def _run_stage(writer: _Writer, stage: Vector) -> None:
     code, zero, tasks = writer.code, writer.code.constant(0), writer.get(Board.TASKS)
     is_parallel = writer.read(stage, StageHeader._fields.index("is_parallel")).differs(0)
-    with code.when(~is_parallel), writer.count(zero, tasks) as task:
-        writer.run_task(stage, slots, code.word(task))
+    with (
+        code.when(~is_parallel),
+        writer.count(zero, tasks) as task,
+        writer.count(zero, writer.turns_of(stage)) as turn,
+    ):
+        writer.run_turn(stage, code.word(task), code.word(turn))
     with code.when(is_parallel):
-        ticket = writer.get(Board.TICKET) + 1
+        seen, slow_in, spins = Cell(writer.get(Board.NEWS)), Cell(zero), Cell(zero)
         writer.put(Board.STAGE, stage)
         writer.put(Board.DONE, 0)
-        writer.put(Board.TICKET, ticket)
-        writer.take_tasks(ticket, zero)
-        spins = Cell(zero)
+        writer.put(Board.TICKET, writer.get(Board.TICKET) + 1)
+        writer.increment(Board.NEWS)
         with code.repeat() as waiting:
+            writer.take_tasks(zero, seen, slow_in)
             waiting.set(writer.get(Board.DONE) < tasks)
             spins.set(spins.get() + 1)
             # A busy neighbour would keep a core that it is offered for milliseconds.
@@ -219,14 +272,11 @@ def worker_source(target: Target) -> str:
     """`work(board, number)` helps with each posted stage, and returns once no more come."""
     writer = _Writer(target)
     code, zero = writer.code, writer.code.constant(0)
-    seen, spins = Cell(zero), Cell(zero)
+    seen, slow_in, spins = Cell(zero), Cell(zero), Cell(zero)
     with writer.flushing_subnormals(), code.repeat() as again:
-        ticket = writer.get(Board.TICKET)
-        with code.when(ticket.differs(seen.get())):
-            writer.take_tasks(ticket, writer.parameter("number"))
-            seen.set(ticket)
-            spins.set(zero)
-        spins.set(spins.get() + 1)
+        before = seen.get()
+        writer.take_tasks(writer.parameter("number"), seen, slow_in)
+        spins.set(seen.get().equals(before).choose(spins.get() + 1, zero))
         writer.wait_a_moment(spins.get())
         again.set((spins.get() < _IDLE_SPINS) | writer.get(Board.BUSY).differs(0))
     return code.module("ptr %board, i64 %number")

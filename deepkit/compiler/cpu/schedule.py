@@ -7,6 +7,7 @@ thread takes through a few samples at a time, so that what they pass on never le
 from __future__ import annotations
 
 import heapq
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ from deepkit.compiler.plan import Plan
 
 _CHUNK_BYTES = 512 * 1024  # what a thread's few samples may touch
 _WORTH_THREADS = 8000  # cycles; below this, handing work over costs more than it saves
+# A long task is cut into at least so many, so that a faster thread can take over part of it.
+FEWEST_CHUNKS, _WORTH_A_CHUNK = 4, 50_000  # the second in cycles
 
 
 @dataclass(eq=False)
@@ -29,22 +32,30 @@ class Stage:
         return self.kernels[0].units
 
     @property
+    def cycles(self) -> float:
+        return sum(kernel.cycles for kernel in self.kernels)
+
+    @property
     def is_parallel(self) -> bool:
-        return self.units > 1 and sum(kernel.cycles for kernel in self.kernels) > _WORTH_THREADS
+        return self.units > 1 and self.cycles > _WORTH_THREADS
+
+    @property
+    def share(self) -> int:
+        """The most units that a task has."""
+        return -(-self.units // self.kernels[0].target.threads)
 
     @property
     def chunk(self) -> int:
         """How many units to take through all the kernels at once."""
-        share = -(-self.units // self.kernels[0].target.threads)
-        if len(self.kernels) == 1:
-            return share
         heaviest = max(kernel.cycles for kernel in self.kernels)
         grain = max(kernel.grain for kernel in self.kernels if kernel.cycles >= heaviest / 16)
-        rows = {
-            x for kernel in self.kernels for x in kernel.pointers if kernel.keeps_to_its_rows(x)
-        }
-        grain_bytes = max(sum(x.nbytes for x in rows) * grain // self.units, 1)
-        return min(grain * max(_CHUNK_BYTES // grain_bytes, 1), share)
+        worth = int(self.cycles * self.share / self.units / _WORTH_A_CHUNK)
+        grains = math.ceil(self.share / grain / min(max(worth, 1), FEWEST_CHUNKS))
+        if len(self.kernels) > 1:
+            rows = {x for k in self.kernels for x in k.pointers if k.keeps_to_its_rows(x)}
+            grain_bytes = max(sum(x.nbytes for x in rows) * grain // self.units, 1)
+            grains = min(grains, max(_CHUNK_BYTES // grain_bytes, 1))
+        return min(grain * grains, self.share)
 
 
 def schedule(plan: Plan, kernels: dict[Group, Kernel]) -> list[Stage | Group]:

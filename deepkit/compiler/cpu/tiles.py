@@ -104,6 +104,7 @@ class _Tiles:
         together = kernel.grain * each if self.by_sample else wanted
         rounds = max(round(together / wanted), 1)
         self.rows = math.ceil(together / rounds / self.height) * self.height
+        kernel.grain = kernel.grain if self.by_sample else self.rows
         products = self.points * self.channels * math.ceil(filters / self.lanes)
         kernel.cycles = math.prod(self.grid) * products / 2
         self.inputs = _Planes(0, self.points, self.rows, -(-self.channels // _LINE) * _LINE)

@@ -170,7 +170,7 @@ class Vector:
         if lanes == self.lanes:
             return self
         if not self.name.startswith("%"):
-            return Vector(self.code, f"splat ({self})", self.dtype, lanes)
+            return Vector(self.code, f"<{', '.join([str(self)] * lanes)}>", self.dtype, lanes)
         empty = Vector(self.code, "poison", self.dtype, lanes)
         return empty.with_lane(0, self).shuffled([0] * lanes)
 
