@@ -9,6 +9,7 @@ from deepkit.callbacks.callback import Logs
 from deepkit.callbacks.monitor import Monitoring
 from deepkit.configs.arguments import integer
 from deepkit.core.errors import suggestion
+from deepkit.files import going_on_if_busy
 from deepkit.messages import say
 
 
@@ -125,7 +126,8 @@ class ModelCheckpoint(Monitoring):
                 + suggestion(error.args[0], ["epoch", *logs])
             ) from None
         self._say(f"{news}saving model to {path}")
-        (self.model.save_weights if self.save_weights_only else self.model.save)(path)
+        with going_on_if_busy():
+            (self.model.save_weights if self.save_weights_only else self.model.save)(path)
         self.best = self.best if current is None else current
 
     def _say(self, message: str) -> None:

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from deepkit.core.tensor import Readable
 from deepkit.core.variable import Variable
 from deepkit.data.arrays import ArrayBatches
 from deepkit.data.streams import StreamBatches
-from deepkit.files import FilePath, put_file
+from deepkit.files import FilePath, going_on_if_busy, is_busy, put_file, spare_name
 from deepkit.messages import say
 from deepkit.saving import archive, hdf5, limits, weights
 from deepkit.saving.bookmarks import Bookmarks, draws, set_draws
@@ -51,7 +52,7 @@ class Backups:
     def begin(self) -> None:
         """Restore the backup, if there is one, and have the run go on from its epoch."""
         for leftover in self.path.parent.glob(".*.backup.*.tmp"):
-            put_file(leftover, None)
+            _remove(leftover)
         earlier = self.path.with_name(EARLIER)
         if not self.path.exists():
             return
@@ -100,12 +101,13 @@ class Backups:
 
     def end(self) -> None:
         if self.options.delete_checkpoint:
-            put_file(self.path.with_name(EARLIER), None)
-            put_file(self.path, None)
+            for path in (self.path.with_name(EARLIER), self.path):
+                _remove(spare_name(path))
+                _remove(path)
             with contextlib.suppress(OSError):  # the user's other files stay
                 self.path.parent.rmdir()
         elif self._latest and self._latest[1]["has_stopped"]:  # a later `fit` may go further
-            put_file(self.path, _packed(self._latest[0], self._latest[1] | {"has_stopped": False}))
+            _put(self.path, _packed(self._latest[0], self._latest[1] | {"has_stopped": False}))
 
     # The model and the callbacks
 
@@ -155,8 +157,8 @@ class Backups:
         stored = hdf5.written(*weights.collect(self.model))
         content = _packed(stored, state)
         if self.options.double_checkpoint and self.path.exists():
-            put_file(self.path.with_name(EARLIER), self.path.read_bytes())
-        put_file(self.path, content)
+            _put(self.path.with_name(EARLIER), self.path.read_bytes())
+        _put(self.path, content)
         self._latest = (stored, _unpacked(content)[1]) if state["has_stopped"] else None
 
     def _resume(self, path: FilePath) -> Config:
@@ -211,6 +213,21 @@ class Backups:
                 elif has_validated:
                     stream.batches.rewind()
                     stream.wind_on(next(its_marks, None))
+
+
+def _put(path: Path, content: bytes) -> None:
+    with going_on_if_busy():
+        put_file(path, content)
+
+
+def _remove(path: Path) -> None:
+    """A file that stays open must not cost the user the run's result."""
+    try:
+        put_file(path, None)
+    except OSError as error:
+        if not is_busy(error):
+            raise
+        warn(f"Can't remove {path} ({error.strerror}). Delete it, or a later run may resume there.")
 
 
 def _packed(stored: bytes, state: Config) -> bytes:

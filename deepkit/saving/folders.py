@@ -33,7 +33,7 @@ def write(folder: Path, members: dict[str, bytes]) -> None:
             )
     for file in [file for file in folder.glob("assets/**/*") if file.is_file()]:
         if file.relative_to(folder).as_posix() in stale:
-            file.unlink()
+            put_file_here(file, None)
     for name, content in members.items():  # the metadata come last, and nothing loads without them
         put_file_here(folder / name, content)
     put_file_here(folder / _PENDING, None)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from deepkit.configs.registry import Config
-from deepkit.files import put_file_here
+from deepkit.files import BusyFile, put_file_here
 from deepkit.saving import hdf5, limits
 
 INDEX = ".weights.json"
@@ -50,10 +50,14 @@ def write(index: Path, shards: list[Config], attributes: Config) -> None:
                 notes = attributes if name == names[0] else {}
                 put_file_here(index.with_name(name), hdf5.written(shard, notes))
             put_file_here(index, _index_of(dict(zip(names, shards, strict=True))))
+    except BusyFile as error:
+        made -= _listed(error.kept)  # if that is the new index, it needs its shards
+        raise
     finally:
         for name in made - _listed(index):
             if re.fullmatch(rf"{re.escape(stem)}_\d+(\.[0-9a-f]{{8}})?\.weights\.h5", name):
-                index.with_name(name).unlink(missing_ok=True)
+                with contextlib.suppress(PermissionError):  # nothing names it, so it does no harm
+                    put_file_here(index.with_name(name), None)
 
 
 def _index_of(shards: dict[str, Config]) -> bytes:

@@ -16,6 +16,7 @@ from deepkit.compat.tf.spelling import Names
 from deepkit.core.aliases import Function
 from deepkit.core.errors import one_of
 from deepkit.data.reading import paths_in
+from deepkit.files import patiently
 
 
 def local(path: Any) -> str:
@@ -86,7 +87,7 @@ def _careful(move: Function) -> Function:
     def moved(src: Any, dst: Any, overwrite: bool = False) -> None:
         if not overwrite and Path(local(dst)).exists():
             raise FileExistsError(errno.EEXIST, "Pass `overwrite=True` to replace it", local(dst))
-        move(local(src), local(dst))
+        patiently(lambda: move(local(src), local(dst)))
 
     return moved
 
@@ -116,7 +117,7 @@ NAMES: Names = {
         "listdir": lambda path: os.listdir(local(path)),
         "makedirs": lambda path: os.makedirs(local(path), exist_ok=True),
         "mkdir": lambda path: Path(local(path)).mkdir(exist_ok=True),
-        "remove": lambda path: os.remove(local(path)),
+        "remove": lambda path: patiently(lambda: os.remove(local(path))),
         "rename": _careful(os.replace),
         "rmtree": rmtree,
         "stat": stat,
