@@ -87,11 +87,12 @@ def _switch() -> None:
                 f"The real {root} is imported already. Restart Python or the notebook's kernel, "
                 "and begin with `%load_ext deepkit` or `deepkit.compat.install()`."
             )
-    from deepkit.compat import habits, paths, text
+    from deepkit.compat import habits, paths, text, workers
 
     habits.install()
     paths.install()
     text.hand_out_bytes()
+    workers.begin_with(install)
     sys.meta_path.insert(0, _Finder())
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from deepkit.configs.arguments import integer
 from deepkit.core.aliases import Nest
-from deepkit.data.threads import ahead
+from deepkit.core.errors import warn
+from deepkit.data.threads import ahead, has_threads
 from deepkit.random.generator import fresh_seed, set_random_seed
 
 
@@ -99,7 +101,7 @@ def new_pass(dataset: PyDataset, shuffle: bool) -> Place:
 def batches_from(dataset: PyDataset, place: Place) -> Iterator[Nest]:
     """Yield the rest of a pass, made by as many workers as the data set asks for."""
     order = itertools.count(place.given) if place.order is None else place.order[place.given :]
-    if dataset.workers <= (0 if dataset.use_multiprocessing else 1):
+    if not _has_workers(dataset):
         yield from map(dataset.__getitem__, order)
         return
     from concurrent import futures
@@ -113,8 +115,41 @@ def batches_from(dataset: PyDataset, place: Place) -> Iterator[Nest]:
         jobs = (pool.submit(dataset.__getitem__, index) for index in order)
     try:
         yield from ahead(jobs, dataset.max_queue_size or dataset.workers)
+    except (futures.BrokenExecutor, BrokenPipeError) as error:
+        if dataset.use_multiprocessing and _workers_start_afresh():
+            error.add_note(
+                "Here each worker process runs the script again. If the training isn't under "
+                '`if __name__ == "__main__":`, put it there, or leave out `use_multiprocessing`.'
+            )
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _has_workers(dataset: PyDataset) -> bool:
+    # A pool of processes needs threads too.
+    if dataset.workers <= (0 if dataset.use_multiprocessing else 1) or not has_threads():
+        return False
+    kind = type(dataset)
+    is_in_notebook = kind.__module__ == "__main__" and not hasattr(
+        sys.modules["__main__"], "__file__"
+    )
+    is_hidden = is_in_notebook or "<locals>" in kind.__qualname__
+    if dataset.use_multiprocessing and is_hidden and _workers_start_afresh():
+        warn(
+            f"Worker processes start afresh here, and can't find {kind.__name__}, which is defined "
+            "in a notebook or a function. So this process makes the batches. To use the workers, "
+            "define the class at the top level of a .py file, or leave out `use_multiprocessing`."
+        )
+        return False
+    return True
+
+
+def _workers_start_afresh() -> bool:
+    """They do on Windows and macOS, and from Python 3.14 on. A forked one inherits everything."""
+    import multiprocessing
+
+    return multiprocessing.get_start_method() != "fork"
 
 
 _adopted: PyDataset  # a worker process gets its copy once, rather than with each job

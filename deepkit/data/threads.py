@@ -6,6 +6,7 @@ import collections
 import contextlib
 import contextvars
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -36,9 +37,42 @@ def ahead(jobs: Iterable[Future[Any]], count: int) -> Iterator[Nest]:
         yield waiting.popleft().result()
 
 
+def has_threads() -> bool:
+    """Say whether a thread can start. In a browser none can."""
+    try:
+        (trial := threading.Thread()).start()
+    except RuntimeError:
+        return False
+    trial.join()
+    return True
+
+
+def _without_threads(prepare: Callable[[], object] | None) -> Executor:
+    """Return a pool that does each job at once. It has its own context, as a thread would."""
+    from concurrent.futures import Executor, Future
+
+    context = contextvars.Context()
+    if prepare:
+        context.run(prepare)
+
+    class AtOnce(Executor):
+        def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+            future: Future[Any] = Future()
+            try:
+                future.set_result(context.run(job, *args, **kwargs))
+            except Exception as error:
+                future.set_exception(error)
+            return future
+
+    return AtOnce()
+
+
 @contextlib.contextmanager
 def pool_of(workers: int, prepare: Callable[[], object] | None = None) -> Iterator[Executor]:
     """Start threads, and at the end wait for the jobs that they have been given."""
+    if not has_threads():
+        yield _without_threads(prepare)
+        return
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(workers, "deepkit-data", prepare)

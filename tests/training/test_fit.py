@@ -132,7 +132,7 @@ def test_callbacks_hear_each_event_and_can_stop_training():
 def test_ctrl_c_leaves_the_model_at_a_finished_step(run_eagerly):
     # Each step moves every weight by exactly 1, so any half-made step would show.
     script = f"""
-        import signal, numpy as np, deepkit
+        import signal, threading, numpy as np, deepkit
         from deepkit import layers, ops
         class Counter(layers.Layer):
             def build(self, shape):
@@ -143,10 +143,16 @@ def test_ctrl_c_leaves_the_model_at_a_finished_step(run_eagerly):
         model.compile(deepkit.optimizers.SGD(1.0), lambda y, p: p, run_eagerly={run_eagerly})
         x = np.ones((1000, 1))
         model.fit(x[:1], x[:1], verbose=0)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def press_after(delay):
+            if hasattr(signal, "setitimer"):  # which can strike anywhere, as it needs no GIL
+                signal.signal(signal.SIGALRM, signal.default_int_handler)
+                signal.setitimer(signal.ITIMER_REAL, delay)
+            else:
+                threading.Timer(0.05 + delay, signal.raise_signal, [signal.SIGINT]).start()
         for delay in np.random.default_rng(0).uniform(0.001, 0.03, 40):
             try:
-                signal.setitimer(signal.ITIMER_REAL, delay)
+                press_after(delay)
                 model.fit(x, x, batch_size=1, epochs=1000, verbose=0)
             except KeyboardInterrupt:
                 assert np.unique(model.get_weights()).tolist() == [int(model.optimizer.iterations)]
