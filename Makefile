@@ -1,14 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+export VENV
 
-.PHONY: demo test check gpu-check benchmark gallery reference
+.PHONY: demo test check portability gpu-check benchmark gallery reference
 
-demo: $(VENV)/.has-base
-	$(BIN)/deepkit demo
-
-test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+# These two are in make.py, since Windows has no make.
+demo test:
+	$(PYTHON) make.py $@
 
 check: $(VENV)/.has-check
 	@command -v gcc >/dev/null || { echo 'The GPU tests need gcc. Install it.'; exit 1; }
@@ -20,6 +19,10 @@ check: $(VENV)/.has-check
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/gpu
 	$(BIN)/python -m pytest -q tests/pretrained
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/manual
+
+# All targets, or those named: make portability TARGETS="windows arm64"
+portability: $(VENV)/.has-portability
+	$(BIN)/python -m tests.portability $(TARGETS)
 
 # On a machine with a GPU, and with the Python that is there: nothing is installed.
 gpu-check:
@@ -34,14 +37,5 @@ gallery: $(VENV)/.has-base
 reference: $(VENV)/.has-base
 	$(BIN)/python docs/make_reference.py
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "deepkit needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/.has-base: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
-	touch $@
-
-$(VENV)/.has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[$*]'
-	touch $@
+$(VENV)/.has-%: pyproject.toml
+	$(PYTHON) make.py install $*
