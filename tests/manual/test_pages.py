@@ -1,13 +1,13 @@
-"""The Python blocks and the links of the README and the manual, and the generated reference."""
+"""The Python blocks and the links of the README and the manual, and the site made of them."""
 
+import importlib
 import re
-import runpy
+import subprocess
 import sys
 import types
 
 import pytest
 
-import deepkit
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md"]
@@ -27,9 +27,19 @@ def code_of(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page).strip()], ids=name_of)
-def test_the_blocks_run_in_order(page, monkeypatch):
+def test_the_blocks_run_in_order_and_print_what_they_say(page, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
     exec(compile(code_of(page), page, "exec"), vars(module))
+    printed = iter(capsys.readouterr().out.splitlines())
+    for promised in re.findall(r"  # prints (.*)", code_of(page)):
+        assert promised in printed
+
+
+def test_the_script_for_tensorflow_prints_what_its_page_says(tmp_path):
+    page = (ROOT / "docs" / "scripts.md").read_text("utf-8")
+    (tmp_path / "lab.py").write_text(re.search(r"(?s)```py\n(.*?)```", page)[1])
+    printed = subprocess.check_output([sys.executable, "-m", "deepkit", "run", "lab.py"], text=True)
+    assert f"it prints {printed.strip()}." in page
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -39,10 +49,31 @@ def test_the_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_reference_has_every_layer_and_method(tmp_path):
-    runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["write"](tmp_path)
-    text = (tmp_path / "deepkit.layers.md").read_text("utf-8")
-    assert [n for n in deepkit.layers.__all__ if not re.search(f"## {n}\n|`{n}`", text)] == []
-    assert re.search(r"Dense\(units, activation=None, [^)]*kernel_initializer=", text)
-    assert "### Model.fit\n" in (tmp_path / "deepkit.md").read_text("utf-8")
-    assert not any(" at 0x" in page.read_text("utf-8") for page in tmp_path.iterdir())
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Build the site as `make docs` does. A broken link or a page of no section fails here."""
+    folder = tmp_path_factory.mktemp("site")
+    sphinx = [sys.executable, "-m", "sphinx", "-q", "-W", "-c", "docs/site", ".", folder]
+    subprocess.run(sphinx, cwd=ROOT, check=True)
+    return folder
+
+
+def test_the_site_describes_every_public_name_and_needs_no_network(site):
+    waiting = ["deepkit"]
+    for prefix in waiting:
+        module = importlib.import_module(prefix)
+        page = (site / "docs" / "api" / f"{prefix}.html").read_text("utf-8")
+        described = set(re.findall(r'<dt [^>]*id="(.+?)"', page))
+        for name in module.__all__:
+            if not isinstance(member := getattr(module, name), types.ModuleType):
+                assert f"{prefix}.{name}" in described
+            elif member.__name__ == f"{prefix}.{name}":
+                waiting.append(member.__name__)
+        assert " at 0x" not in page
+    assert {"deepkit.layers", "deepkit.ops.linalg", "deepkit.datasets.mnist"} < set(waiting)
+
+    layers = (site / "docs" / "api" / "deepkit.layers.html").read_text("utf-8")
+    assert "kernel_initializer" in re.search(r'(?s)id="deepkit.layers.Dense">.*?</dt>', layers)[0]
+    assert '"fit"' in (site / "searchindex.js").read_text("utf-8")
+    for page in site.rglob("*.html"):
+        assert not re.search(r'(src|<link [^>]*href)="(https?:)?//', page.read_text("utf-8")), page
