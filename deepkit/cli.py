@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import deepkit
 from deepkit import demo, doctor
@@ -25,6 +27,52 @@ def _check(paths: list[Path]) -> None:
     check.run(paths)
 
 
+def _print_any_name() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _course(given: argparse.Namespace) -> None:
+    from deepkit.course import notebooks
+
+    _print_any_name()
+    notebooks.write(given.folder, given.solutions, given.lessons)
+
+
+def _mark(given: argparse.Namespace) -> None:
+    from deepkit.course.marking import table
+
+    _print_any_name()
+    table.mark(given.folder, given.output, given.lessons, given.seconds)
+
+
+def _add_course(commands: Any) -> None:
+    lessons: dict[str, Any] = {
+        "type": lambda text: text.replace(",", " ").split() or [text],
+        "metavar": "LIST",
+        "help": "only these, as in 1,2,build_3; `build` is that whole series",
+    }
+    command = commands.add_parser("course", help="write the course as notebooks")
+    command.add_argument("folder", type=Path, help="notebooks that are there stay as they are")
+    command.add_argument("--solutions", action="store_true", help="write the teacher's copy")
+    command.add_argument("--lessons", **lessons)
+    command.set_defaults(run=_course)
+
+    command = commands.add_parser(
+        "mark",
+        help="run students' answers, and write a CSV of marks",
+        description="Mark the course's exercises. This RUNS THE STUDENTS' CODE, with your access "
+        "to files and the network. Use a spare account or a container for work you don't trust.",
+    )
+    command.add_argument("folder", type=Path, help="a student's, or one with a folder for each")
+    command.add_argument("--output", type=Path, help="marks.csv by default, or marks-2.csv, ...")
+    command.add_argument("--lessons", **lessons)
+    command.add_argument(
+        "--seconds", type=_positive, default=20, help="the time limit for one answer (20)"
+    )
+    command.set_defaults(run=_mark)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="deepkit")
     parser.add_argument("--version", action="version", version=f"deepkit {deepkit.__version__}")
@@ -37,6 +85,8 @@ def _parser() -> argparse.ArgumentParser:
         "--picture", type=Path, default=Path("deepkit-demo.png"), help="where to draw"
     )
     command.set_defaults(run=lambda given: demo.run(given.full, given.epochs, given.picture))
+
+    _add_course(commands)
 
     command = commands.add_parser("doctor", help="show versions, processor, cache and GPUs")
     command.set_defaults(run=lambda given: doctor.run())

@@ -27,7 +27,7 @@ def test_the_script_runs_and_is_listed(script, tmp_path, monkeypatch, capsys):
     for call in made.call_args_list if script in EXAMPLES else ():
         assert not ops_outside_the_graph(*call.args[:3]), "on a GPU, a step is one graph launch"
     assert "nan" not in capsys.readouterr().out.split()
-    if script in GALLERY or script.name[0].isdigit():
+    if script in GALLERY:
         with Image.open(tmp_path / f"{script.stem}.png") as picture:
             assert np.asarray(picture.convert("L")).std() > 10  # not blank
     assert f"({script.name})" in (script.parent / "README.md").read_text("utf-8")

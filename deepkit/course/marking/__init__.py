@@ -1,0 +1,1 @@
+"""`deepkit mark`: from folders of notebooks to a table of marks."""
