@@ -4,7 +4,7 @@ Nothing here needs threads, processes or a compiler, so it also runs in a browse
 """
 
 from deepkit.course.bridge import as_op
-from deepkit.course.display import show, show_source
+from deepkit.course.display import compare, show, show_source
 from deepkit.course.judging import check
 
-__all__ = ["as_op", "check", "show", "show_source"]
+__all__ = ["as_op", "check", "compare", "show", "show_source"]

@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 import sys
 import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 from deepkit.core.errors import one_of
@@ -74,6 +75,21 @@ def show(thing: Any, name: str = "picture") -> None:
         from matplotlib import pyplot
 
         pyplot.close(thing)  # or a notebook would show it again when the cell ends
+
+
+def compare(runs: Mapping[str, Any]) -> Any:
+    """Return a figure of some histories' validation loss and accuracy, given by their names.
+
+    The first run is a broad band, so that it stays visible when another has the very same curve.
+    """
+    from deepkit import plots
+
+    figure = plots.curves(runs, ["val_loss", "val_accuracy"])
+    for axes in figure.axes:
+        legend = axes.get_legend()
+        for line in axes.lines[:1] + (legend.get_lines()[:1] if legend else []):
+            line.set(linewidth=7, alpha=0.35, solid_capstyle="round")
+    return figure
 
 
 def show_source(topic: str) -> None:

@@ -17,7 +17,7 @@ from deepkit.course.exercises.hints import Mistake
 _ROUNDS = 4  # each has other sizes and numbers, so that no stored result passes
 _LOOKS = {
     "right": ("Right", "#009e73"),
-    "wrong": ("Not yet", "#d55e00"),
+    "wrong": ("Not yet", "#d1282e"),
     "blank": ("To do", "#999999"),
 }
 

@@ -90,6 +90,20 @@ def test_a_students_own_helpers_run_and_the_rest_does_not():
     assert not [*Path().rglob("stray.txt"), *Path().rglob("__pycache__")]
 
 
+def test_an_answer_counts_as_it_stood_when_its_cell_ran():
+    answer = "  def mean_absolute_error(a, b):\n      return average(abs(a - b) ** power)"
+    later = "average, mean_absolute_error = model.evaluate(x, y)", "average = np.sum", "power = 1"
+    write_notebook(Path("Al/1.ipynb"), NUMPY, "average = np.mean", answer, *later)
+    write_notebook(Path("Al/2.ipynb"), "mean_absolute_error = 0.5", "from mine import descend")
+    row = marks("Al", "--lessons", "1")["Al"]
+    assert (points(row), row["notes"]) == ("100", "Not found: line_gradient, descend.")
+
+
+def test_a_broken_cell_is_named_when_an_answer_misses_it():
+    write_notebook(Path("Al/1.ipynb"), NUMPY + "\nprint(", source_of("mean_absolute_error"))
+    assert "cell 1? That isn't valid Python" in marks("Al", "--lessons", "1")["Al"]["notes"]
+
+
 def test_damaged_notebooks_are_named_and_the_others_are_marked(capsys):
     write_notebook(good := Path("class/Bo/good.ipynb"), *RIGHT)
     content = good.read_bytes()

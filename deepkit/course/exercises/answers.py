@@ -68,11 +68,17 @@ class Answer:
 
     def _call(self, given: tuple[Any, ...]) -> str:
         told = [
-            f"`{name}` of shape {each.shape}" if hasattr(each, "shape") else f"`{name}` = {each}"
+            f"`{name}` {_outline(each)}"
             for name, each in zip(self._names(len(given)), given, strict=True)
             if hasattr(each, "shape") or isinstance(each, (int, float, tuple))
         ]
         return f"It was given {', '.join(told)}." if told else ""
+
+
+def _outline(argument: Any) -> str:
+    if isinstance(argument, float):
+        return f"= {argument:.3g}"
+    return f"of shape {argument.shape}" if hasattr(argument, "shape") else f"= {argument}"
 
 
 class _Unheard(io.StringIO):

@@ -228,7 +228,7 @@ def hold_out(answer: Answer, rng: Random) -> None:
     )
 
 
-@exercise("It waits for as long as `EarlyStopping` does, and then gives up.")
+@exercise("It gives up after `patience` epochs in a row without a new best, and no sooner.")
 def epochs_until_stop(answer: Answer, rng: Random) -> None:
     patience = int(rng.integers(3, 6))
     falling = np.linspace(2, 1, rng.integers(3, 7)).tolist()

@@ -124,7 +124,7 @@ def pool_backward(answer: Answer, rng: Random) -> None:
     found = numbers(answer(upstream, x), "The gradient", x.shape)
     require(
         close(4 * ops.average_pool(found, 2), upstream),
-        "It is right until pixels tie, as they do on blank paper. Then each of them gets the whole "
+        "It is right until pixels tie, as they do on a blank background. Then each gets the whole "
         "gradient. Give it to one of them, or share it out.",
     )
     losers = x < _spread(ops.max_pool(x, 2))

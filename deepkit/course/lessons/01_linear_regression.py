@@ -23,6 +23,7 @@ import numpy as np
 import deepkit as keras
 from deepkit import course, layers, ops
 
+plt.rc("axes", prop_cycle=plt.cycler(color=["indigo", "hotpink", "olive", "saddlebrown"]))
 keras.utils.set_random_seed(0)  # the same random numbers in every run
 steps, rate = 100, 0.2
 
@@ -126,7 +127,7 @@ a, b = np.mgrid[-1.5:3:80j, -2:2.5:80j]
 heights = np.mean((a[..., None] * x + b[..., None] - y) ** 2, axis=-1)
 right.clabel(right.contour(a, b, heights, [0.2, 0.5, 1, 2, 4, 8, 16], colors="0.6"), fmt="%g")
 right.plot(*np.transpose(path), "o-", markersize=3)
-right.annotate("start", path[0], (-28, -4), textcoords="offset points")
+right.annotate("start", path[0], (-12, -14), textcoords="offset points")
 right.set(xlabel="slope", ylabel="offset", title="Its two weights go down the loss", aspect=1)
 course.show(figure, "01_descent")
 
@@ -171,7 +172,7 @@ def descend(gradient, start, rate, steps):
 course.check(descend)
 
 # %% [markdown]
-# ## The same in three lines
+# ## The same with `fit`
 #
 # Nobody writes that loop every time. `Dense(1)` is a layer that computes a line, `"mse"` is the
 # mean squared error, and the **optimizer** `SGD` takes the steps. `fit` runs the loop. One pass

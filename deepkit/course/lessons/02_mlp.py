@@ -18,6 +18,7 @@ import numpy as np
 import deepkit as keras
 from deepkit import course, layers, plots
 
+plt.rc("axes", prop_cycle=plt.cycler(color=["indigo", "hotpink", "olive", "saddlebrown"]))
 keras.utils.set_random_seed(0)
 epochs = 300
 
@@ -77,7 +78,7 @@ course.show(figure, "02_relu")
 # %%
 designs = {"No hidden layer": [], "4 hidden units": [4], "Two layers of 32": [32, 32]}
 
-figure = plt.figure(figsize=(12, 4.2), layout="constrained")
+figure = plt.figure(figsize=(13.5, 3.5), layout="constrained")
 for (name, widths), part in zip(designs.items(), figure.subfigures(1, 3), strict=True):
     model = keras.Sequential([keras.Input((2,))])
     for width in widths:

@@ -15,6 +15,7 @@ import sys
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
 
 import deepkit as keras
 from deepkit import course, layers, ops, plots
@@ -52,14 +53,15 @@ course.show(plots.image_grid(x, y, limit=16, columns=8), "03_digits")
 # %%
 upright = np.array([[-1.0, 0, 1], [-1, 0, 1], [-1, 0, 1]])
 
+signed = LinearSegmentedColormap.from_list("signed", ["darkturquoise", "black", "white"])
 figure, panels = plt.subplots(1, 3, figsize=(8, 3), layout="constrained")
-panels[0].imshow(x[2], cmap="gray_r")
+panels[0].imshow(x[2], cmap="gray")
 for axes, weights in zip(panels[1:], [upright, upright.T], strict=True):
     feature_map = ops.conv(x[2:3], weights[:, :, None, None])[0]
-    axes.imshow(feature_map, cmap="RdBu_r", vmin=-3, vmax=3)
+    axes.imshow(feature_map, cmap=signed, vmin=-3, vmax=3)
 for axes, title in zip(panels, ["A digit", "Upright edges", "Level edges"], strict=True):
     axes.set(title=title, xticks=[], yticks=[])
-figure.supxlabel("Red is positive, where the ink begins. Blue is negative, where it ends.")
+figure.supxlabel("White is positive, where a stroke begins. Cyan is negative, where it ends.")
 course.show(figure, "03_edges")
 
 # %% [markdown]

@@ -71,7 +71,7 @@ decoder = keras.Sequential(
 
 # %% [markdown]
 # A model can be a layer of another model, so the autoencoder is just one after the other. Its loss,
-# the *binary* cross-entropy, treats each pixel as a question with two answers: ink or paper?
+# the *binary* cross-entropy, treats each pixel as a question with two answers: white or black?
 
 # %%
 autoencoder = keras.Sequential([encoder, decoder])

@@ -9,7 +9,7 @@ import sys
 #
 # A classifier says what is in a picture. **Segmentation** also says where, by giving each pixel a
 # class of its own. That is how a tumour is outlined in a scan. Our task is a small version of it:
-# lines have been drawn across some digits, and each pixel is to be called paper, digit or line.
+# lines have been drawn across some digits, and each pixel is to be called blank, digit or line.
 
 # %%
 import numpy as np
@@ -28,8 +28,8 @@ if "--quick" in sys.argv:
 # ## The data
 #
 # Since we draw the lines ourselves, we know the truth about every pixel. The label of a picture is
-# now a table of 28 by 28 class numbers, which we show with the digit in blue and the lines in
-# orange. In the input, both are the same ink.
+# now a table of 28 by 28 class numbers, which we show with the digit in pink and the lines in
+# olive. In the input, both are white.
 
 
 # %%
@@ -45,7 +45,7 @@ def crossed_out(digits):
 (digits, _), (test_digits, _) = keras.datasets.mnist.load_sample()
 (x, y), (x_test, y_test) = crossed_out(digits[:samples]), crossed_out(test_digits[:320])
 
-colours = np.array([[255, 255, 255], [0, 114, 178], [230, 159, 0]], "uint8")
+colours = np.array([[0, 0, 0], [240, 112, 159], [163, 163, 25]], "uint8")
 course.show(plots.image_rows({"input": x, "label": colours[y]}), "07_task")
 
 # %% [markdown]
@@ -82,7 +82,7 @@ history = model.fit(x, y, batch_size=16, epochs=epochs, verbose=2)
 # %% [markdown]
 # ## A fair score
 #
-# Most pixels are paper, so a model that always said "paper" would have a good accuracy. The usual
+# Most pixels are blank, so a model that always said "blank" would have a good accuracy. The usual
 # score is instead the **intersection over union** of a class: the number of pixels that both the
 # prediction and the truth give to that class, divided by the number that at least one of them gives
 # to it. It is 1 for a perfect outline, and 0 for a model that finds nothing.
@@ -90,7 +90,7 @@ history = model.fit(x, y, batch_size=16, epochs=epochs, verbose=2)
 # %%
 found = model.predict(x_test, verbose=0).argmax(axis=-1)
 overlap = keras.metrics.IoU(num_classes=3, target_class_ids=[1])(y_test, found)
-print(f"Always saying 'paper' would have an accuracy of {np.mean(y_test == 0):.1%}")
+print(f"Always saying 'blank' would have an accuracy of {np.mean(y_test == 0):.1%}")
 print(f"The model's intersection over union for the digits is {float(overlap):.1%}")
 
 rows = {"input": x_test, "predicted": colours[found], "truth": colours[y_test]}

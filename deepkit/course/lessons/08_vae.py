@@ -103,7 +103,7 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(11.5, 5.3), layout="constrai
 dots = left.scatter(*codes.T, c=y_test, s=6, cmap="tab10", vmin=-0.5, vmax=9.5)
 figure.colorbar(dots, ticks=range(10), label="the label, which it never saw")
 left.set(title="The codes of new digits", xlabel="first number", ylabel="second number")
-right.imshow(np.hstack(np.hstack(decoded)), cmap="gray_r", extent=(-2.4, 2.4, -2.4, 2.4))
+right.imshow(np.hstack(np.hstack(decoded)), cmap="gray", extent=(-2.4, 2.4, -2.4, 2.4))
 right.set(title="What the decoder makes of each code", xlabel="first number")
 course.show(figure, "08_map")
 

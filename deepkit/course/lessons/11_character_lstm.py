@@ -124,7 +124,7 @@ for row, text in enumerate(texts):
     shades[row, 1 : len(text)] = chances[row, : len(text) - 1, 0]
     for column, character in enumerate(text):
         axes.text(column, row, character, ha="center", va="center", family="monospace", size=13)
-image = axes.imshow(shades, cmap="Oranges_r", vmin=-0.6, vmax=1, aspect="auto")
+image = axes.imshow(shades, cmap="Reds_r", vmin=-0.6, vmax=1, aspect="auto")
 figure.colorbar(image, label="probability").ax.set_ylim(0, 1)
 axes.set_title("How well it foresaw each character")
 axes.set_axis_off()

@@ -112,7 +112,7 @@ example = [tokens[token] for token in answers[0]]
 looks = keras.Model(inputs, weights)(answers[:1, :-1]).numpy()[0].mean(axis=0)
 
 figure, axes = plt.subplots(figsize=(7.5, 3.6), layout="constrained")
-figure.colorbar(axes.imshow(looks[digits:], cmap="Blues", vmin=0, vmax=1), label="attention")
+figure.colorbar(axes.imshow(looks[digits:], cmap="Greys", vmin=0, vmax=1), label="attention")
 axes.set_xticks(range(2 * digits), example[:-1])
 axes.set_yticks(range(digits), example[digits + 1 :])
 axes.set(xlabel="the token that it reads", ylabel="the digit that it writes")

@@ -51,7 +51,7 @@ chances = ops.softmax(model(inputs)[0, -1]).numpy()
 best = np.argsort(-chances)[:8]
 
 figure, axes = plt.subplots(figsize=(6, 3), layout="constrained")
-axes.barh([repr(token) for token in tokenizer.tokens(best)][::-1], chances[best][::-1])
+axes.barh([repr(token) for token in tokenizer.tokens(best)][::-1], chances[best][::-1], color="0.4")
 axes.set(title="... The dog bit Mrs Vor", xlabel="probability of the next token", xscale="log")
 course.show(figure, "14_next")
 
@@ -72,7 +72,7 @@ habits = {
 figure, panels = plt.subplots(1, 2, figsize=(10, 4.8), layout="constrained")
 for axes, (habit, strengths) in zip(panels, habits.items(), strict=True):
     block, head = np.unravel_index(strengths.argmax(), strengths.shape)
-    image = axes.imshow(maps[block, head], cmap="Blues", vmin=0, vmax=1)
+    image = axes.imshow(maps[block, head], cmap="Greys", vmin=0, vmax=1)
     axes.set_xticks(range(len(ids)), tokens, rotation=90)
     axes.set_yticks(range(len(ids)), tokens)
     axes.set(title=f"Block {block + 1}, head {head + 1}\n{habit}", xlabel="the token that is read")

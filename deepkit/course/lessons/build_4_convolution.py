@@ -17,7 +17,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import deepkit as keras
-from deepkit import course, layers, plots
+from deepkit import course, layers
 
 keras.utils.set_random_seed(0)
 samples, epochs = 6400, 3
@@ -50,10 +50,10 @@ held_out = x_test[:640, ..., None] / 255, y_test[:640]
 # picture shows that part for three taps of a 5 by 5 kernel.
 
 # %%
-figure, panels = plt.subplots(1, 3, figsize=(9, 3.4), layout="constrained")
+figure, panels = plt.subplots(1, 3, figsize=(9, 3.7), layout="constrained")
 for axes, (r, c) in zip(panels, [(0, 0), (0, 4), (4, 4)], strict=True):
-    axes.imshow(x[0], cmap="gray_r")
-    axes.add_patch(plt.Rectangle((c - 0.5, r - 0.5), 24, 24, color="#0072b2", alpha=0.25))
+    axes.imshow(x[0], cmap="gray")
+    axes.add_patch(plt.Rectangle((c - 0.5, r - 0.5), 24, 24, color="hotpink", alpha=0.4))
     axes.set(title=f"tap ({r}, {c}) reads\nx[:, {r}:{r + 24}, {c}:{c + 24}]", xticks=[], yticks=[])
 course.show(figure, "build_4_taps")
 
@@ -172,7 +172,7 @@ for name, Conv in {"your layer": MyConv, "deepkit's layer": layers.Conv2D}.items
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     runs[name] = model.fit(x, y, epochs=epochs, validation_data=held_out, verbose=0)
     print(f"With {name}, {runs[name].history['val_accuracy'][-1]:.1%} of new digits are right")
-course.show(plots.curves(runs, ["val_loss", "val_accuracy"]), "build_4_curves")
+course.show(course.compare(runs), "build_4_curves")
 
 # %% [markdown]
 # ## How deepkit does it

@@ -17,7 +17,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import deepkit as keras
-from deepkit import course, layers, ops, plots
+from deepkit import course, layers, ops
 
 keras.utils.set_random_seed(0)
 samples, epochs = 6400, 3
@@ -74,7 +74,7 @@ course.check(pool_forward)
 # ### Exercise: the backward pass
 #
 # Send each upstream gradient to the pixel that won its window. Beware of ties, which are common: on
-# blank paper, all four pixels are equal. Raising all four by a little raises the output by only
+# the background, all four pixels are equal. Raising all four by a little raises the output by only
 # that little, so their gradients must add up to `upstream`. You may give it all to one winner, or
 # share it out among them.
 
@@ -122,7 +122,7 @@ for name, Pooling in {"your layer": MyPooling, "deepkit's layer": layers.MaxPool
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     runs[name] = model.fit(x, y, epochs=epochs, validation_data=held_out, verbose=0)
     print(f"With {name}, {runs[name].history['val_accuracy'][-1]:.1%} of new digits are right")
-course.show(plots.curves(runs, ["val_loss", "val_accuracy"]), "build_5_curves")
+course.show(course.compare(runs), "build_5_curves")
 
 # %% [markdown]
 # ## How deepkit does it

@@ -121,7 +121,7 @@ for name, make in kinds.items():
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     runs[name] = model.fit(x, y, 64, epochs=epochs, validation_data=held_out, verbose=0)
     print(f"With {name}, {runs[name].history['val_accuracy'][-1]:.1%} of new digits are right")
-course.show(plots.curves(runs, ["val_loss", "val_accuracy"]), "build_6_curves")
+course.show(course.compare(runs), "build_6_curves")
 
 # %% [markdown]
 # ## How deepkit does it

@@ -18,8 +18,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import deepkit as keras
-from deepkit import course, layers, ops, plots
+from deepkit import course, layers, ops
 
+plt.rc("axes", prop_cycle=plt.cycler(color=["indigo", "hotpink", "olive", "saddlebrown"]))
 keras.utils.set_random_seed(0)
 samples, epochs = 10_000, 5
 
@@ -39,7 +40,7 @@ after = layers.BatchNormalization()(before, training=True).numpy()
 figure, panels = plt.subplots(1, 2, figsize=(9, 3), layout="constrained", sharex=True, sharey=True)
 for axes, (title, table) in zip(panels, {"Before": before, "After": after}.items(), strict=True):
     for feature in table.T:
-        axes.hist(feature, np.linspace(-7, 10, 69), alpha=0.5)
+        axes.hist(feature, np.linspace(-7, 10, 69), histtype="step", linewidth=1.5)
     axes.set(title=title, xlabel="value")
 panels[0].set_ylabel("samples")
 course.show(figure, "build_7_features")
@@ -169,7 +170,7 @@ for name, make in kinds.items():
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     runs[name] = model.fit(x, y, 50, epochs=epochs, validation_data=held_out, verbose=0)
     print(f"With {name}, {runs[name].history['val_accuracy'][-1]:.1%} of new digits are right")
-course.show(plots.curves(runs, ["val_loss", "val_accuracy"]), "build_7_curves")
+course.show(course.compare(runs), "build_7_curves")
 
 # %% [markdown]
 # ## How deepkit does it

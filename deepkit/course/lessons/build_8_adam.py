@@ -17,8 +17,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import deepkit as keras
-from deepkit import course, layers, plots
+from deepkit import course, layers
 
+plt.rc("axes", prop_cycle=plt.cycler(color=["indigo", "hotpink", "olive", "saddlebrown"]))
 keras.utils.set_random_seed(0)
 samples, epochs = 10_000, 5
 
@@ -157,7 +158,7 @@ for name, optimizer in optimizers.items():
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     runs[name] = model.fit(x, y, epochs=epochs, validation_data=held_out, verbose=0)
     print(f"With {name}, {runs[name].history['val_accuracy'][-1]:.1%} of new digits are right")
-course.show(plots.curves(runs, ["val_loss", "val_accuracy"]), "build_8_curves")
+course.show(course.compare(runs), "build_8_curves")
 
 # %% [markdown]
 # ## How deepkit does it

@@ -18,7 +18,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import deepkit as keras
-from deepkit import course, layers, ops, plots
+from deepkit import course, layers, ops
 
 keras.utils.set_random_seed(0)
 samples, epochs = 10_000, 8
@@ -52,7 +52,7 @@ products = np.dot(np.random.normal(size=(8, 64)), np.random.normal(size=(64, 12)
 
 figure, panels = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
 for axes, (title, divisor) in zip(panels, {"Unscaled": 1, "Divided by 8": 8}.items(), strict=True):
-    image = axes.imshow(ops.softmax(products / divisor), cmap="Blues", vmin=0, vmax=1)
+    image = axes.imshow(ops.softmax(products / divisor), cmap="Greys", vmin=0, vmax=1)
     axes.set(title=title, xlabel="key", ylabel="query")
 figure.colorbar(image, label="weight")
 course.show(figure, "build_9_scale")
@@ -134,6 +134,9 @@ course.check(attention_backward)
 # patches of 7 by 7 pixels, with a strided convolution, and add a learned vector for each place.
 # Three Dense layers make the queries, keys and values from the same tokens, which is called
 # **self-attention**. A picture has no future, so nothing is hidden.
+#
+# Both runs start from the same weights. They drift apart after a while, since training magnifies
+# even a difference in rounding.
 
 
 # %%
@@ -179,7 +182,7 @@ for name, attend in kinds.items():
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     runs[name] = model.fit(x, y, epochs=epochs, validation_data=held_out, verbose=0)
     print(f"With {name}, {runs[name].history['val_accuracy'][-1]:.1%} of new digits are right")
-course.show(plots.curves(runs, ["val_loss", "val_accuracy"]), "build_9_curves")
+course.show(course.compare(runs), "build_9_curves")
 
 # %% [markdown]
 # ## How deepkit does it

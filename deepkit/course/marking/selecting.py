@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import symtable
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,10 +21,9 @@ class Statement(NamedTuple):
     reads: set[str]
 
 
-def sets(cell: str, name: str) -> bool:
-    """Say whether a cell seems to define `name`. It need not be valid Python."""
-    pattern = rf"^[ \t]*(?:def|class)[ \t]+{name}\b|^{name} *=(?!=)"
-    return name in cell and re.search(pattern, cell, re.MULTILINE) is not None
+def defines(cell: str, name: str) -> bool:
+    """Say whether a cell seems to define the function `name`. It need not be valid Python."""
+    return name in cell and bool(re.search(rf"^[ \t]*def[ \t]+{name}\b", cell, re.MULTILINE))
 
 
 class Program:
@@ -39,7 +39,15 @@ class Program:
                 self.broken[number] = error
 
     def needed_for(self, name: str) -> list[Statement]:
-        """Return, in order, what binds or changes `name`, or anything that those read."""
+        """Return the last `def` of `name`, and what binds or changes all that it reads, in order.
+
+        Later cells only supply what is missing when the function's own cell has run, as its check
+        did then. So `loss, accuracy = model.evaluate(x, y)` doesn't undo the answer `accuracy`.
+        """
+        definitions = [n for n, each in enumerate(self.statements) if _is_def(each, name)]
+        if not definitions:
+            return []
+        own_cell = self.statements[definitions[-1]].cell
         modules = {
             bound
             for each in self.statements
@@ -50,20 +58,29 @@ class Program:
         for place, each in enumerate(self.statements):
             for written in each.binds | (each.changes - modules):  # `plt.show()` changes nothing
                 writers.setdefault(written, []).append(place)
+        writers[name] = definitions[-1:]
         chosen, waiting = set(), [name, _EVERYTHING]
         while waiting:
-            for place in writers.pop(waiting.pop(), ()):
+            places = writers.pop(waiting.pop(), [])
+            for place in [n for n in places if self.statements[n].cell <= own_cell] or places:
                 if place not in chosen:
                     chosen.add(place)
                     waiting += self.statements[place].reads
         return [self.statements[place] for place in sorted(chosen)]
 
 
+def _is_def(statement: Statement, name: str) -> bool:
+    return name in statement.binds and any(
+        isinstance(node, ast.FunctionDef) and node.name == name for node in ast.walk(statement.node)
+    )
+
+
 def _parsed(cell: str) -> ast.Module:
     try:
         return ast.parse(cell)
     except SyntaxError:
-        return ast.parse(_FOR_IPYTHON.sub(r"\1pass", cell.replace("\r\n", "\n")))
+        plain = textwrap.dedent(cell.replace("\r\n", "\n"))  # IPython allows an indented cell
+        return ast.parse(_FOR_IPYTHON.sub(r"\1pass", plain))
 
 
 def _described(cell: int, node: ast.stmt) -> Statement:

@@ -11,7 +11,7 @@ from deepkit.course import notebooks
 from deepkit.course.catalogue import Lesson
 from deepkit.course.judging import Verdict
 from deepkit.course.marking.running import Runner
-from deepkit.course.marking.selecting import sets
+from deepkit.course.marking.selecting import defines
 
 _WORTH = {"blank": 0, "wrong": 1, "right": 2}
 
@@ -71,7 +71,7 @@ def result_of(student: Student, lessons: Sequence[Lesson], runner: Runner) -> Re
         for lesson in lessons
         for name in lesson.exercises
         for path in cells
-        if any(sets(cell, name) for cell in cells[path])
+        if any(defines(cell, name) for cell in cells[path])
     ]
     best: dict[str, Verdict] = {}
     repeated = []

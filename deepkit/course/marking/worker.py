@@ -13,14 +13,14 @@ from typing import Any
 
 from deepkit.course.exercises.answers import explained
 from deepkit.course.judging import Verdict, judge
-from deepkit.course.marking.selecting import Program, sets
+from deepkit.course.marking.selecting import Program, defines
 
 _MEMORY = 4 * 2**30
 
 
 def verdict_on(name: str, cells: list[str], program: Program) -> Verdict:
     """Run what the answer needs in an empty namespace, and judge it. No check cell matters."""
-    last = max(number for number, cell in enumerate(cells, 1) if sets(cell, name))
+    last = max(number for number, cell in enumerate(cells, 1) if defines(cell, name))
     if last in program.broken:
         return Verdict("wrong", f"Its cell isn't valid Python: {program.broken[last]}.")
     namespace: dict[str, Any] = {"__name__": "__main__"}
@@ -36,6 +36,8 @@ def verdict_on(name: str, cells: list[str], program: Program) -> Verdict:
     if not callable(namespace.get(name)):
         return Verdict("wrong", f"The notebook has no function `{name}`.{failure}")
     outcome, remark = judge(name, namespace[name])
+    if "NameError" in remark and program.broken:
+        failure += f" Is it set in cell {min(program.broken)}? That isn't valid Python."
     return Verdict(outcome, remark + failure * (outcome == "wrong"))
 
 
