@@ -1,7 +1,9 @@
 """Settings for all tests, the examples in docstrings included."""
 
+import importlib.util
 import os
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -11,6 +13,16 @@ import deepkit
 os.environ["DEEPKIT_OFFLINE"] = "1"
 os.environ["DEEPKIT_DEVICE"] = "cpu"
 os.environ["MPLBACKEND"] = "agg"
+
+
+def _needs_hashing(*arguments):
+    pytest.skip("needs the extra `hashing`, which has no wheels for this Python")
+
+
+if sys.version_info >= (3, 14) and not importlib.util.find_spec("farmhash"):
+    for _name in ("farmhash", "siphashc"):
+        sys.modules[_name] = types.ModuleType(_name)
+        vars(sys.modules[_name]).update(Fingerprint64=_needs_hashing, siphash=_needs_hashing)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -273,6 +273,6 @@ def test_progbar_weights_by_steps_and_draws_in_a_terminal(capsys, monkeypatch):
 
 
 def test_the_examples_in_the_manual_run(capsys):
-    page = (ROOT / "docs" / "training.md").read_text()
+    page = (ROOT / "docs" / "training.md").read_text("utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "manual"})
     assert max(json.loads(capsys.readouterr().out)) < 20

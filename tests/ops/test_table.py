@@ -75,7 +75,7 @@ def test_it_can_be_a_step_of_a_model_that_is_saved(case, rng):
 
 
 def test_the_manuals_example_runs_and_its_ops_exist():
-    page = (ROOT / "docs" / "ops.md").read_text()
+    page = (ROOT / "docs" / "ops.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     rows = [line for line in page.split("## ")[1].splitlines() if line.startswith("|")]
     named = {name for row in rows for name in re.findall(r"`([a-z]\w*)`", row.split("|")[2])}

@@ -9,7 +9,7 @@ pyodide.mountNodeFS("/work", process.cwd());
 
 const program = `
 import json, os, runpy, sys
-sys.path.append("/packages")
+sys.path += ["/packages", "/work"]
 os.chdir("/work")
 import micropip
 

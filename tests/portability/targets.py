@@ -13,6 +13,7 @@ from tests.portability import checks
 from tests.portability.tools import HERE, ROOT, Failure, conda, install, need, need_debian, run, uv
 
 PYODIDE = "314.0.8"
+_JUPYTERLITE = "jupyterlite-pyodide-kernel[lock]==0.8.8"  # which is made for that Pyodide
 # What Colab has, and must still have afterwards.
 _COLAB = ["numba==0.61.2", "llvmlite==0.44.0"]
 # Pyodide serves these itself, and no package registry has them for it.
@@ -94,7 +95,8 @@ def windows(job):
     """Windows' Python 3.13 under Wine."""
     need_debian("wine", "wine64")
     folder = conda(job.home / "python", "win-64", "python=3.13")
-    _install_for("x86_64-pc-windows-msvc", "3.13", folder / "Lib" / "site-packages", job.wheel)
+    wanted = job.wheel, "jsonschema<4.18"  # later ones need a DLL of Windows that Wine 8 lacks
+    _install_for("x86_64-pc-windows-msvc", "3.13", folder / "Lib" / "site-packages", *wanted)
     wine = {
         "WINEPREFIX": job.home / "wine",
         "WINEDEBUG": "-all",
@@ -120,11 +122,15 @@ def arm64(job):
     job.check(*qemu, folder / "bin" / "python", names=names)
 
 
+def _pyodide_in(folder):
+    need("npm", "Install Node.js 20 or later.")
+    run("npm", "install", "--prefix", folder, "--no-audit", f"pyodide@{PYODIDE}")
+    return folder / "node_modules" / "pyodide"
+
+
 def pyodide(job):
     """Pyodide under Node, with NumPy but without the libraries that only Pyodide's site has."""
-    need("npm", "Install Node.js 20 or later.")
-    run("npm", "install", "--prefix", job.home, "--no-audit", f"pyodide@{PYODIDE}")
-    runtime = job.home / "node_modules" / "pyodide"
+    runtime = _pyodide_in(job.home)
     served = json.loads((runtime / "pyodide-lock.json").read_text("utf-8"))["packages"]
     absent = {name: served[name]["version"] for name in _ONLY_FROM_PYODIDE.split()}
     wanted = [
@@ -135,6 +141,7 @@ def pyodide(job):
     packages = job.home / "packages"
     _install_for("wasm32-pyemscripten_2026_0", "3.14", packages, "micropip", *wanted)
     shutil.copy(job.wheel, job.work)
+    shutil.copy(HERE / "no_pictures.py", job.work)
     names = [
         "is_browser",
         "demo_without_picture",
@@ -143,7 +150,19 @@ def pyodide(job):
         "pipelines",
     ]
     node = ["node", HERE / "pyodide.mjs", runtime, packages, job.wheel.name, json.dumps(absent)]
-    job.check(*node, names=names)
+    job.check(*node, names=[*names, "first_lessons"])
+
+
+def browser(job):
+    """The first lesson as a JupyterLite site, in Chromium, with the same libraries missing."""
+    if not shutil.which("chromium"):
+        need_debian("chromium")
+    python = job.python("3.13", "pip")
+    install("--python", python, _JUPYTERLITE, "jupyter-server", "playwright", job.wheel)
+    run(python, "-m", "deepkit", "course", "course", "--solutions", "--lessons=1", cwd=job.work)
+    (notebook,) = (job.work / "course").glob("*.ipynb")
+    given = [_pyodide_in(job.home), job.wheel, notebook, *_ONLY_FROM_PYODIDE.split()]
+    run(python, HERE / "browser.py", *given, cwd=job.work, shown=True)
 
 
 def wheels(job):
@@ -159,4 +178,6 @@ def wheels(job):
             print(f"  {system}, Python {version}: {llvmlite}", flush=True)
 
 
-TARGETS = {x.__name__: x for x in (oldest, colab, newest, git, pyodide, windows, arm64, wheels)}
+TARGETS = {
+    x.__name__: x for x in (oldest, colab, newest, git, pyodide, browser, windows, arm64, wheels)
+}

@@ -24,6 +24,7 @@ def run(*command, cwd=None, shown=False, **variables):
     """Run a program with these environment variables, and return what it printed."""
     words = [str(word) for word in command]
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "DEEPKIT"))}
+    inherited["UV_PYTHON_DOWNLOADS"] = "never"  # each Python comes from conda-forge
     try:
         process = subprocess.Popen(
             words,
@@ -83,9 +84,7 @@ def conda(folder, platform, *packages):
 
 
 def uv(*arguments, **variables):
-    # A request that stalls is soon given up, and tried again.
-    patience = {"UV_HTTP_TIMEOUT": 20, "UV_HTTP_RETRIES": 5}
-    return run(sys.executable, "-m", "uv", *arguments, **patience, **variables)
+    return run(sys.executable, "-m", "uv", *arguments, **variables)
 
 
 def install(*arguments):
