@@ -17,6 +17,7 @@ from deepkit.course.exercises.hints import close, expect, numbers, parts, requir
 @exercise("It is the mean distance, whichever side of its target a prediction lies on.")
 def mean_absolute_error(answer: Answer, rng: Random) -> None:
     predictions, targets = rng.normal(size=(2, rng.integers(8, 20)))
+    targets += np.mean(predictions - targets) + 0.3  # the mean error's sign tells mistakes apart
     errors = predictions - targets
     mistakes = {
         "You add the errors up, so more points would mean a larger loss. Take their mean.": np.sum(
@@ -121,10 +122,13 @@ def count_weights(answer: Answer, rng: Random) -> None:
 def make_classifier(answer: Answer, rng: Random) -> None:
     features, classes = sizes(rng, 2)
     x = networks.line_of_inputs(rng, features)
-    model = networks.scrambled(networks.as_model(answer(features, classes), x), rng, 0.2)
-    logs = np.log(networks.probabilities_of(model, x, classes) + 1e-30)
+    model = networks.as_model(answer(features, classes), x)
+    # A few ReLUs may well have no corner on the line, so several sets of weights get a chance.
+    tries = (
+        networks.probabilities_of(networks.scrambled(model, rng), x, classes) for _ in range(20)
+    )
     require(
-        networks.bends(logs - logs[:, :1]),
+        any(networks.bends(np.log(y[:, 1:] / y[:, :1])) for y in tries),
         "Your model's boundaries are straight, like those of a single layer. It needs a hidden "
         "layer with an activation.",
     )
@@ -192,7 +196,7 @@ def make_small_convnet(answer: Answer, rng: Random) -> None:
         f"Your model has {model.count_params():,} weights, and {math.prod(largest.shape):,} of "
         f"them are in one kernel of shape {largest.shape}. {advice}",
     )
-    networks.probabilities_of(networks.scrambled(model, rng, 0.2), x, 10)
+    networks.probabilities_of(networks.scrambled(model, rng), x, 10)
 
 
 @exercise("Each sample lands in one part, with its own label, and the parts are shuffled.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from deepkit.course.exercises.answers import Random
 from deepkit.course.exercises.hints import close, require
 
 
-def scrambled(model: Any, rng: Random, spread: float = 0.5) -> Any:
+def scrambled(model: Any, rng: Random, gain: float = 1.5) -> Any:
     """Give the trainable weights seeded values, so that a verdict doesn't depend on luck."""
     for weight in model.trainable_weights:
+        spread = gain / math.sqrt(math.prod(weight.shape[:-1]) if len(weight.shape) > 1 else 9)
         weight.assign(rng.normal(0, spread, weight.shape).astype("float32"))
     return model
 
@@ -56,4 +58,4 @@ def line_of_inputs(rng: Random, *shape: int) -> np.ndarray:
 
 
 def bends(outputs: np.ndarray) -> bool:
-    return bool(np.abs(np.diff(outputs, 2, axis=0)).max() > 1e-3 * np.abs(outputs).max())
+    return bool(np.abs(np.diff(outputs, 2, axis=0)).max() > 1e-4 * np.abs(outputs).max())

@@ -7,10 +7,10 @@ import sys
 # %% [markdown]
 # # Build it yourself 4. Convolution
 #
-# Written straight from its definition, a convolution is seven nested loops, and Python would need
-# hours for an epoch. In this lesson you write it with two short loops, by seeing that a convolution
-# is a few Dense layers added together. Do the lesson on Dense first, and use NumPy alone. The cell
-# that trains will work once the exercises are done.
+# Written straight from its definition, a convolution is seven nested loops, and Python would be
+# far too slow at them. In this lesson you write it with two short loops, by seeing that a
+# convolution is a few Dense layers added together. Do the lesson on Dense first, and use NumPy
+# alone. The cell that trains will work once the exercises are done.
 
 # %%
 import matplotlib.pyplot as plt
