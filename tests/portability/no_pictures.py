@@ -3,6 +3,7 @@
 import sys
 
 import deepkit
+import deepkit.course
 
 
 class _Nothing:
@@ -30,5 +31,5 @@ class _Nothing:
 
 
 sys.modules["matplotlib"] = sys.modules["matplotlib.pyplot"] = _Nothing()
-deepkit.callbacks.History.plot = _Nothing()
+deepkit.callbacks.History.plot = deepkit.course.compare = _Nothing()
 vars(deepkit.plots).update(dict.fromkeys(deepkit.plots.__all__, _Nothing()))

@@ -169,11 +169,14 @@ def wheels(job):
     """No run: each system that students have gets every dependency as a wheel."""
     systems = ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin"]
     systems += ["x86_64-manylinux_2_28", "aarch64-manylinux_2_28"]
-    (wanted := job.work / "wanted.txt").write_text(job.wheel.as_uri())
+    wanted = job.work / "wanted.txt"
     for system in systems:
+        extra = "" if system == "x86_64-apple-darwin" else "[test]"  # onnxruntime has left it
+        wanted.write_text(f"deepkit{extra} @ {job.wheel.as_uri()}")
         for version in ("3.11", "3.12", "3.13", "3.14"):
             other = ["--python-platform", system, "--python-version", version]
-            found = uv("pip", "compile", "--only-binary=:all:", *other, wanted).split()
+            solve = ["pip", "compile", "--only-binary=:all:", *other, wanted]
+            found = uv(*solve, MACOSX_DEPLOYMENT_TARGET="14.0" if extra else "13.0").split()
             llvmlite = next((x for x in found if x.startswith("llvmlite==")), "no llvmlite")
             print(f"  {system}, Python {version}: {llvmlite}", flush=True)
 
