@@ -1,5 +1,6 @@
 """Settings for all tests, the examples in docstrings included."""
 
+import contextlib
 import importlib.util
 import os
 import sys
@@ -13,6 +14,9 @@ import deepkit
 os.environ["DEEPKIT_OFFLINE"] = "1"
 os.environ["DEEPKIT_DEVICE"] = "cpu"
 os.environ["MPLBACKEND"] = "agg"
+
+# Programs that tests start on Linux. Elsewhere they can't even be imported, to look for examples.
+collect_ignore = ["tests/datasets/fuzzing.py", "tests/saving/greedy.py"]
 
 
 def _needs_hashing(*arguments):
@@ -44,3 +48,16 @@ def _fresh_start(doctest_namespace):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def make_link():
+    """Make a symbolic link, or skip the test: Windows allows that only to some users."""
+
+    def make(link, target):
+        with contextlib.suppress(OSError):
+            link.symlink_to(target, target.is_dir())
+        if not link.is_symlink():
+            pytest.skip("needs symbolic links")
+
+    return make

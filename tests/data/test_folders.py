@@ -52,8 +52,8 @@ def test_a_mixed_folder_gives_uniform_batches(pets, color_mode, channels, capsys
     assert capsys.readouterr().out == "Found 6 files belonging to 2 classes.\n"
 
 
-def test_a_link_back_up_adds_nothing(pets):
-    (pets / "cats" / "again").symlink_to(pets / "cats")
+def test_a_link_back_up_adds_nothing(pets, make_link):
+    make_link(pets / "cats" / "again", pets / "cats")
     assert len(utils.image_dataset_from_directory(pets, follow_links=True).file_paths) == 6
 
 

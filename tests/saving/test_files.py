@@ -339,7 +339,7 @@ def test_info_on_classes_that_it_doesnt_have(tmp_path, capsys):
     assert main(["info", str(tmp_path / "m.keras")]) == 1
 
 
-def test_an_unpacked_file_loads_with_its_vocabulary(tmp_path):
+def test_an_unpacked_file_loads_with_its_vocabulary(tmp_path, make_link):
     words, folder = layers.TextVectorization(output_sequence_length=2), tmp_path / "model"
     words.adapt(["red red fish"])
     model = deepkit.Sequential([deepkit.Input((1,), dtype="string"), words, layers.Embedding(4, 2)])
@@ -350,6 +350,6 @@ def test_an_unpacked_file_loads_with_its_vocabulary(tmp_path):
     (folder / "config.json").rename(tmp_path / "config.json")
     with pytest.raises(ValueError, match=r"lacks config\.json"):
         load_model(folder)
-    (folder / "config.json").symlink_to(tmp_path / "config.json")
+    make_link(folder / "config.json", tmp_path / "config.json")
     with pytest.raises(ValueError, match="link to outside the folder"):
         load_model(folder)

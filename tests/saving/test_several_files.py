@@ -93,10 +93,10 @@ def test_a_save_that_stops_anywhere_leaves_the_old_model_or_the_new(kind, tmp_pa
 @pytest.mark.parametrize(
     "name", ["../other.weights.h5", "ABSOLUTE", "..\\x", "C:x", "..", 3, "link"]
 )
-def test_an_index_names_no_file_outside_its_folder(name, tmp_path):
+def test_an_index_names_no_file_outside_its_folder(name, tmp_path, make_link):
     model_of().save_weights(other := tmp_path / "other.weights.h5")
     index = sharded(tmp_path / "inner")
-    (tmp_path / "inner" / "link").symlink_to(other)
+    make_link(tmp_path / "inner" / "link", other)
     name = str(other) if name == "ABSOLUTE" else name
     index.write_text(json.dumps({"weight_map": {"/layers/dense/vars": name}}))
     with pytest.raises(ValueError, match=r"beside it|outside the folder"):
