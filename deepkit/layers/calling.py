@@ -42,7 +42,8 @@ class ForwardPass:
         self.number = next(self._numbers)
         self.noise: dict[int, Any] = {}  # that recurrent cells keep from step to step
         self.losses: list[Tensor] = []  # all that `add_loss` was given
-        self.outputs: list[tuple[Layer, Nest]] | None = None  # each layer's, if somebody asks
+        # Sees each call's layer, arguments and outputs, and returns the outputs to go on with.
+        self.observer: Callable[[Layer, Args, Kwargs, Nest], Nest] | None = None
 
 
 _current_pass: ContextVar[ForwardPass | None] = ContextVar("forward_pass", default=None)
@@ -102,8 +103,8 @@ def run(layer: Layer, /, *args: Any, **kwargs: Any) -> Nest:
                 outputs = method(*args, **kwargs)
     if outputs is None:
         raise TypeError("`call` returned None. Is a `return` missing?")
-    if current.outputs is not None:
-        current.outputs.append((layer, outputs))
+    if current.observer:
+        outputs = current.observer(layer, args, kwargs, outputs)
     for output in nest.leaves(outputs) if layer.activity_regularizer else ():
         penalty = layer.activity_regularizer(output)
         layer.add_loss(penalty / max(len(output), 1) if output.ndim else penalty)

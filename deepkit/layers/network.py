@@ -233,4 +233,8 @@ def _advice(shape: tuple[int, ...], sample: tuple[Any, ...]) -> str:
         return f"The channel axis is missing: each position needs {sample[-1]} values."
     if _fits(shape[1:], sample[1:]) and sample[0] == 1:
         return "The channel axis is missing: use `x[:, None]`."
+    if len(sample) > 1 and _fits((*shape[2:], *shape[1:2]), sample):
+        return "The channels come first, but must come last: use `np.moveaxis(x, 1, -1)`."
+    if len(sample) > 1 and _fits((*shape[-1:], *shape[1:-1]), sample):
+        return "The channels come last, but must come first: use `np.moveaxis(x, -1, 1)`."
     return f"Reshape the data, or begin the model with `Input({shape[1:]})`."

@@ -39,6 +39,7 @@ from deepkit.optimizers import optimizer as optimizers
 from deepkit.optimizers.loss_scaling import with_loss_scale
 from deepkit.optimizers.optimizer import Optimizer
 from deepkit.symbolic import KerasTensor, name_of
+from deepkit.teaching import methods
 from deepkit.training import feeding, loop, predicting, searching
 from deepkit.training.objectives import CompiledMetrics, Logs, flat_logs
 from deepkit.training.printout import configuration_lines
@@ -402,11 +403,15 @@ class Model(Layer, unwatched=_OUTSIDE_STEPS):
         expand_nested: bool = False,
         show_trainable: bool = False,
         layer_range: Sequence[str] | None = None,
+        *,
+        show_receptive_field: bool = False,
+        show_arithmetic: bool = False,
     ) -> None:
         """Print a table of the layers, with their output shapes and their numbers of weights.
 
         `positions` are the shares of `line_length` at which the columns end. `layer_range` gives
-        patterns for the names of the first and the last layer to show.
+        patterns for the names of the first and the last layer to show. The last two options add how
+        much of the input one output can see, and the multiply-adds for one sample.
 
         >>> top = layers.Dense(2, name="top")
         >>> deepkit.Sequential([deepkit.Input((3,)), top], name="m").summary()
@@ -420,9 +425,8 @@ class Model(Layer, unwatched=_OUTSIDE_STEPS):
         Trainable params: 8 (32 B)
         Non-trainable params: 0 (0 B)
         """
-        for line in summary_lines(
-            self, line_length, positions, expand_nested, show_trainable, layer_range
-        ):
+        choices = expand_nested, show_trainable, layer_range, show_receptive_field, show_arithmetic
+        for line in summary_lines(self, line_length, positions, *choices):
             (print_fn or say)(line)
 
     @short_traceback
@@ -454,6 +458,7 @@ class Model(Layer, unwatched=_OUTSIDE_STEPS):
         print_fn(found.table())
         return found
 
+    diagnose, show_step = methods.diagnose, methods.show_step
     get_state_tree, set_state_tree = state_trees.get_state_tree, state_trees.set_state_tree
 
     def _repr_html_(self) -> str:

@@ -16,9 +16,12 @@ from deepkit.layers.layer import Layer
 from deepkit.layers.shapes import shapes_of
 from deepkit.layers.state import network_of, state_of
 from deepkit.symbolic import Call, infer_result, name_of
+from deepkit.teaching.costs import Cost, costs_of
 
 if TYPE_CHECKING:
     from deepkit.models.model import Model
+
+_COUNTS = ("Param #", "Multiply-adds")
 
 
 def _amount(label: str, variables: Iterable[Variable]) -> str:
@@ -44,10 +47,14 @@ def _results(model: Layer) -> list[tuple[Any, Nest]]:
         return [(call.function, call.result) for call in _calls_in(model)]
     seen: list[tuple[Layer, Nest]] = []
 
+    def note(layer: Layer, args: Any, kwargs: Any, outputs: Nest) -> Nest:
+        seen.append((layer, outputs))
+        return outputs
+
     def follow(*args: Any, **kwargs: Any) -> list[Nest]:
         seen.clear()
         with forward_pass() as current:
-            current.outputs = seen
+            current.observer = note
             model(*args, **kwargs)
         return [outputs for _, outputs in seen]
 
@@ -59,7 +66,7 @@ def _results(model: Layer) -> list[tuple[Any, Nest]]:
 
 
 def _rows(
-    model: Model, layers: Sequence[Any], expand: bool, indent: str = ""
+    model: Model, layers: Sequence[Any], expand: bool, costs: dict[Layer, Cost], indent: str = ""
 ) -> Iterator[dict[str, str]]:
     results: dict[Any, list[Any]] = collections.defaultdict(list)
     sources: dict[Any, list[str]] = collections.defaultdict(list)
@@ -71,16 +78,18 @@ def _rows(
         outputs = results[layer] or [call.result for call in state_of(layer).calls[:1]]
         shapes = dict.fromkeys(str(shapes_of(output)) for output in outputs)
         kind = type(layer).__name__
-        weights = layer.weights
+        weights, cost = layer.weights, costs.get(layer, Cost(0, ()))
         yield {
             "Layer (type)": f"{indent}{layer.name} ({'Functional' if kind == 'Model' else kind})",
             "Output Shape": ", ".join(shapes) or "?",
             "Param #": f"{layer.count_params():,}" if layer.built else "0 (unbuilt)",
             "Connected to": ", ".join(sources[layer]) or "-",
             "Trainable": "-" if not weights else "Y" if layer.trainable_weights else "N",
+            "Receptive field": " x ".join(map(str, cost.receptive_field)) or "-",
+            "Multiply-adds": f"{cost.multiply_adds:,}",
         }
         if expand and hasattr(layer, "summary"):
-            yield from _rows(layer, layer.layers, expand, indent + "  ")
+            yield from _rows(layer, layer.layers, expand, costs, indent + "  ")
 
 
 def _in_range(layers: Sequence[Any], patterns: Sequence[str] | None) -> Sequence[Any]:
@@ -97,17 +106,27 @@ def _in_range(layers: Sequence[Any], patterns: Sequence[str] | None) -> Sequence
 
 
 def summary_table(
-    model: Model, expand_nested: bool = False, show_trainable: bool = False, layer_range: Any = None
+    model: Model,
+    expand_nested: bool = False,
+    show_trainable: bool = False,
+    layer_range: Any = None,
+    show_receptive_field: bool = False,
+    show_arithmetic: bool = False,
 ) -> tuple[list[list[str]], list[str]]:
     """Return the rows of the table, its heading first, and the totals that go under it."""
     heading = ["Layer (type)", "Output Shape", "Param #"]
     heading += ["Connected to"] * _has_branches(model) + ["Trainable"] * show_trainable
-    rows = _rows(model, _in_range(model.layers, layer_range), expand_nested)
+    heading += ["Receptive field"] * show_receptive_field + ["Multiply-adds"] * show_arithmetic
+    costs = costs_of(model) if show_receptive_field or show_arithmetic else {}
+    rows = _rows(model, _in_range(model.layers, layer_range), expand_nested, costs)
     totals = [
         _amount("Total", model.weights),
         _amount("Trainable", model.trainable_weights),
         _amount("Non-trainable", model.non_trainable_weights),
     ]
+    totals += (
+        [f"Multiply-adds for one sample: {costs[model].multiply_adds:,}"] if show_arithmetic else []
+    )
     return [heading, *([row[column] for column in heading] for row in rows)], totals
 
 
@@ -130,7 +149,9 @@ def summary_lines(
         cells = [textwrap.wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
         for parts in itertools.zip_longest(*cells, fillvalue=""):
             pairs = enumerate(zip(parts, widths, strict=True))
-            yield "  ".join(p.rjust(w) if n == 2 else p.ljust(w) for n, (p, w) in pairs).rstrip()
+            yield "  ".join(
+                p.rjust(w) if table[0][n] in _COUNTS else p.ljust(w) for n, (p, w) in pairs
+            ).rstrip()
 
     yield from (f'Model: "{model.name}"', "-" * length, *lines(table[0]), "=" * length)
     for row in table[1:]:

@@ -102,17 +102,21 @@ def check_pixels(model: Model, x: Nest) -> None:
     network = network_of(model)
     if network is None or not all(map(is_built_in, (type(model).call, type(model).train_step))):
         return  # the user's code may scale them
-    if any("Normalization" in type(layer).__name__ for layer in all_layers(model)):
+    if has_normalization(model):
         return
     for placeholder, batch in zip(network.inputs, network.match(without_masks(x)), strict=True):
         first = _first_weighing(network, placeholder)
-        if first is not None and _are_pixels(batch):
+        if first is not None and are_pixels(batch):
             warn(
                 f"The inputs look like pixels from 0 to 255, and reach the layer {first.name!r} "
                 "unscaled. Initial weights and learning rates are made for numbers near 1, so "
                 "training will be erratic. Divide by 255, or begin with `layers.Rescaling(1/255)`."
             )
             return
+
+
+def has_normalization(model: Model) -> bool:
+    return any("Normalization" in type(layer).__name__ for layer in all_layers(model))
 
 
 def _first_weighing(network: Any, placeholder: Any) -> Any:
@@ -142,7 +146,7 @@ def _on_host(array: Array) -> np.ndarray:
     return to_host(array) if is_device_array(array) else np.asarray(array)
 
 
-def _are_pixels(batch: Nest) -> bool:
+def are_pixels(batch: Nest) -> bool:
     if batch is None or batch.dtype.kind not in "iuf" or math.prod(batch.shape[1:]) < 64:
         return False
     values = _on_host(batch[:32])

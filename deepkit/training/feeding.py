@@ -30,7 +30,7 @@ from deepkit.ops.ragged import without_masks
 from deepkit.symbolic import KerasTensor, infer_result
 from deepkit.training import advice, checks, door, parallel
 from deepkit.training.searching import is_searching
-from deepkit.training.setup import loss_of, output_names_of
+from deepkit.training.setup import loss_of, output_names_of, setup_of
 
 if TYPE_CHECKING:
     from deepkit.models.model import Model
@@ -47,7 +47,8 @@ def for_fit(
     steps: int | None,
 ) -> tuple[Batches, Batches | None]:
     """Return the batches to train on, and those of the validation data or of the last `split`."""
-    if split and held_out is None:
+    split = split if held_out is None else 0
+    if split:
         if is_stream(data.x):
             raise ValueError("`validation_split` needs arrays. Pass `validation_data` instead.")
         kept, held_out = hold_out(tuple(map(as_arrays, data[:3])), split)
@@ -63,6 +64,7 @@ def for_fit(
         fewest = math.ceil(samples / _SEARCHED_BATCH_SIZE)  # batches, all nearly alike
         data = data._replace(batch_size=math.ceil(samples / fewest))
     training = checked_batches(model, data, "steps_per_epoch")
+    setup_of(model).record.note_fit(data, split, training)
     if held_out is None:
         return training, None
     data = Data(

@@ -19,6 +19,7 @@ from deepkit.core.watched import edits
 from deepkit.data.arrays import ArrayBatches
 from deepkit.data.batches import Batch, Batches
 from deepkit.training import advice, parallel
+from deepkit.training.chance import check_against_chance
 from deepkit.training.metrics import fresh_metrics, summed_up
 from deepkit.training.objectives import BATCH_LOSS, Logs, as_numbers
 from deepkit.training.review import review
@@ -64,6 +65,7 @@ def fit(
         if model.optimizer is not None and run.history.epoch:
             model.optimizer.finalize_variable_values(model.trainable_weights)
         run.tell("on_train_end", logs)
+    check_against_chance(model, training, run.history)
     return run.history
 
 

@@ -18,13 +18,14 @@ from deepkit.layers.state import all_layers, is_model, network_of, state_of
 from deepkit.metrics.metric import Metric
 from deepkit.training import advice
 from deepkit.training.objectives import CompiledLoss, CompiledMetrics, LossTracker
+from deepkit.training.record import Record
 
 if TYPE_CHECKING:
     from deepkit.layers.layer import Layer
     from deepkit.models.model import Model
 
 SETUP = "__deepkit_setup__"  # the attribute that holds a model's
-_BOOKS = "advised floats given is_measuring is_frozen_for_parent steps trainable_at_compile"
+_BOOKS = "advised floats given is_measuring is_frozen_for_parent record steps trainable_at_compile"
 
 
 class Setup(Watched, sealed=True, unwatched=_BOOKS):
@@ -39,6 +40,7 @@ class Setup(Watched, sealed=True, unwatched=_BOOKS):
         self.floats: tuple[int, Any] = (-1, None)  # the dtypes for float data, as of so many edits
         self.trainable_at_compile: list[tuple[Layer, bool]] = []
         self.advised: set[str] = set()  # the topics on which enough has been said
+        self.record = Record()
         self.is_measuring = self.is_frozen_for_parent = False
 
     def compile(self, model: Model, loss: Nest, weights: Nest, plain: Nest, weighted: Nest) -> None:
@@ -46,6 +48,7 @@ class Setup(Watched, sealed=True, unwatched=_BOOKS):
         metrics = CompiledMetrics(plain, weighted, output_names_of(model))
         self.loss, self.metrics, self.steps = made, metrics if plain or weighted else None, {}
         self.given = {"loss_weights": weights, "metrics": plain, "weighted_metrics": weighted}
+        self.record, self.advised = Record(), self.advised - {"chance"}
         self.trainable_at_compile = [(layer, layer.trainable) for layer in all_layers(model)]
         for each in filter(is_model, all_layers(model)):
             setup_of(each).is_frozen_for_parent = each is not model and not each.trainable

@@ -83,6 +83,8 @@ class Step(Watched, unwatched="compiled has_agreed is_reviewed"):
                 f"`{self.mode}_step` must return a dict of metrics, such as `{{'loss': loss}}`, "
                 f"but returned {'None' if logs is None else type(logs).__name__}."
             )
+        if self.mode == "train":
+            setup_of(self.model).record.note_start(self.model)
         logs = flat_logs(logs)
         loss = batch_losses[-1] if batch_losses else logs.get("loss")
         return logs if self.mode == "test" or loss is None else {BATCH_LOSS: loss, **logs}
