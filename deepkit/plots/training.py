@@ -19,6 +19,7 @@ from deepkit.core.variable import Substitution
 from deepkit.data.arrays import as_arrays
 from deepkit.layers.state import own_weights
 from deepkit.plots.probe import all_layers, compiled
+from deepkit.plots.rates import learning_rate_finder  # noqa: F401 (0.1.0's pickles look here)
 from deepkit.plots.style import (
     GRADIENT,
     MUTED,

@@ -9,11 +9,14 @@ from tests.releases import api
 SNAPSHOTS = sorted(Path(__file__).parent.glob("*/api.txt"))
 # These took any arguments only to raise NotImplementedError, so no working program calls them.
 ONLY_RAISED = ("deepkit.mixed_precision.LossScaleOptimizer(",)
+# A corrected wrong result is no break: this default drew Fashion-MNIST and photos as negatives.
+CORRECTED = "cmap='gray_r'", "cmap='gray'"
 
 
 @pytest.mark.parametrize("path", SNAPSHOTS, ids=lambda path: path.parent.name)
 def test_every_released_name_and_signature_holds(path):
-    lines = [line for line in path.read_text().splitlines() if not line.startswith(ONLY_RAISED)]
+    promised = path.read_text().replace(*CORRECTED)
+    lines = [line for line in promised.splitlines() if not line.startswith(ONLY_RAISED)]
     assert len(lines) > 1000
     assert [f"{line}: {fault}" for line in lines for fault in api.broken_promises(line)] == []
 
