@@ -98,7 +98,10 @@ class _Store:
             raise self._damaged(error) from None
 
     def _damaged(self, error: Exception) -> ValueError:
-        return ValueError(f"{self.path} is damaged ({error}). Delete it, and it is made again.")
+        first = " Windows allows that once this Python has ended." * (os.name == "nt")
+        return ValueError(
+            f"{self.path} is damaged ({error}). Delete it, and it is made again.{first}"
+        )
 
 
 class Member:

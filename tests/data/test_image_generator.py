@@ -1,6 +1,7 @@
 """Keras 2's `ImageDataGenerator`."""
 
 import functools
+import os
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ def test_a_folder_is_split_by_class_and_trains(tmp_path):
         for name in ("training", "validation")
     )
     assert (train.samples, len(train), train.class_indices) == (6, 2, {"dark": 0, "light": 1})
-    assert held_out.filenames == ["dark/0.png", "light/0.png"]
+    assert held_out.filenames == [os.path.join(name, "0.png") for name in ("dark", "light")]
     for _, (x, y) in zip(range(5), train, strict=False):
         assert_close(x[:, 0, 0, 0], y)
     model = deepkit.Sequential([deepkit.layers.Flatten(), deepkit.layers.Dense(1)])

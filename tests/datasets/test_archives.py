@@ -1,5 +1,7 @@
 """The sets that are published as archives of many files, from a server on loopback."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -70,6 +72,7 @@ def test_a_damaged_copy_says_what_to_do(publish, data_folder, spoil):
     copy.write_bytes(spoil(copy.read_bytes()))
     with pytest.raises(ValueError, match=r"is damaged.*Delete it"):
         list(datasets.flowers.load_data())
+    gc.collect()  # on Windows, the data set must let go of the file first
     copy.unlink()
     assert len(list(datasets.flowers.load_data())) == 60
 
