@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 import shutil
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,10 @@ _WIDEST = 100  # columns of text
 _PLAIN = "font-family: monospace; white-space: pre; text-align: left"
 
 
+def _marked_up(words: str) -> str:
+    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(words))
+
+
 class Heading(NamedTuple):
     words: str
     level: int = 4
@@ -23,7 +28,7 @@ class Heading(NamedTuple):
         return f"{self.words}\n{('=' if self.level < 4 else '-') * min(len(self.words), width)}"
 
     def html(self) -> str:
-        return f"<h{self.level}>{escape(self.words)}</h{self.level}>"
+        return f"<h{self.level}>{_marked_up(self.words)}</h{self.level}>"
 
 
 class Paragraph(NamedTuple):
@@ -33,7 +38,7 @@ class Paragraph(NamedTuple):
         return textwrap.fill(self.words, width, break_long_words=False, break_on_hyphens=False)
 
     def html(self) -> str:
-        return f'<p style="max-width: 50em">{escape(self.words)}</p>'
+        return f'<p style="max-width: 50em">{_marked_up(self.words)}</p>'
 
 
 class Code(NamedTuple):

@@ -63,8 +63,9 @@ class Visit(NamedTuple):
 
     @property
     def kernel(self) -> Variable | None:
-        """The layer's first matrix of weights. A scale or a shift for each channel isn't one."""
-        return next((w for w in self.layer.weights if len(w.shape) > 1), None)
+        """The layer's first matrix of weights. Scales and shifts aren't that."""
+        weights = (w for w in self.layer.weights if w.name not in ("alpha", "beta", "gamma"))
+        return next((w for w in weights if len(w.shape) > 1), None)
 
     @property
     def activation(self) -> str:

@@ -44,11 +44,11 @@ def of_model(case: Case) -> Iterator[tuple[str, str]]:
     if sizes := [*layers.gradient_sizes(case).values()]:
         yield (
             "Gradients",
-            f"The layers' are from {number(min(sizes), 2)} to {number(max(sizes), 2)} long.",
+            f"At first, their lengths were {number(min(sizes), 2)} to {number(max(sizes), 2)}.",
         )
     dead, share = weights.most_dead(case.now)
     if dead and share:
-        yield "Dead units", f"At most {share:.0%} of a layer's, in {dead.layer.name!r}."
+        yield "Dead units", f"{dead.layer.name!r} has the most: {share:.0%} of its units."
     if case.baseline:
         yield (
             "A simple method",
@@ -60,7 +60,7 @@ def of_model(case: Case) -> Iterator[tuple[str, str]]:
         if batch := last_resort.memorized(case):
             yield (
                 "One batch",
-                f"A copy learns {last_resort.ONE_BATCH} samples to {batch.score.words}.",
+                f"On {last_resort.ONE_BATCH} samples alone, a copy reached {batch.score.words}.",
             )
         if swept := steps.sweep(case):
             rate, (_, best) = min(swept.items(), key=lambda item: item[1][1].score.error)

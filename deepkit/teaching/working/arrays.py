@@ -20,8 +20,9 @@ def is_small(array: np.ndarray) -> bool:
 
 
 def _as_matrices(array: np.ndarray) -> np.ndarray:
-    """An image of one channel reads best as its rows."""
-    return np.atleast_2d(array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array)
+    """An image or a kernel of one channel reads best without that axis."""
+    single = [axis for axis in range(2, array.ndim) if array.shape[axis] == 1]
+    return np.atleast_2d(array.squeeze(tuple(single)))
 
 
 def summary(array: np.ndarray) -> str:
@@ -58,10 +59,13 @@ def equation(name: str, formula: str, result: np.ndarray, *working: str | np.nda
     start = "  =" if formula else f"{name} ="
     rows = [_side_by_side([start, result])]
     if working and all(map(is_small, arrays)):
-        whole = _side_by_side([start, *working, "=", result])
-        fits = max(map(len, whole.splitlines())) <= _WIDTH
-        rows = [whole] if fits else [_side_by_side([start, *working]), *rows]
+        whole, apart = (_side_by_side([start, *working, *end]) for end in (["=", result], []))
+        rows = [whole] if _fits(whole) else [apart, *rows] if _fits(apart) else rows
     return "\n".join([head] * bool(formula) + rows)
+
+
+def _fits(text: str) -> bool:
+    return max(map(len, text.splitlines())) <= _WIDTH
 
 
 def _side_by_side(parts: list[str | np.ndarray]) -> str:

@@ -26,7 +26,7 @@ from deepkit.teaching.working.step import LossTerm, Stage, Step, take_step
 from deepkit.teaching.working.update import Update
 from deepkit.training import feeding
 
-_MOST_PICTURED, _MOST_TERMS = 16, 6  # layers; products that are written out in a sum
+_MOST_PICTURED, _MOST_TERMS = 16, 4  # layers; products that are written out in a sum
 
 
 def _formula_of(thing: Any) -> str:
