@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from deepkit.files import write_atomically
+from deepkit.files import going_on_if_busy, write_atomically
 from deepkit.messages import say
 from deepkit.plots.training import curves
 
@@ -48,4 +48,5 @@ class LiveView:
             self.path = Path("curves.png")
             say(f"There is no display, so the curves go to {self.path.absolute()}")
         if self.path is not None:
-            write_atomically(self.path, figure.encoded(self.path.suffix[1:].lower() or "png"))
+            with going_on_if_busy():
+                write_atomically(self.path, figure.encoded(self.path.suffix[1:].lower() or "png"))

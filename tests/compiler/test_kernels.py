@@ -1,6 +1,7 @@
 """Machine code against NumPy, on seeded random shapes, at each vector width this machine runs."""
 
 import re
+import sys
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -96,6 +97,7 @@ def test_kernels_assemble_for_other_processors(target, rng):
     assert machines == {183 if target.is_arm else 62}  # ELF's e_machine
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="llvmlite writes no Mach-O there")
 @pytest.mark.parametrize("triple", ["arm64-apple-darwin23", "x86_64-apple-darwin23"])
 def test_whatever_llvm_calls_on_a_mac_is_known_to_the_linker(triple, rng):
     target = Target.of(triple, "apple-m1" if "arm" in triple else "haswell", "", threads=2)

@@ -59,7 +59,8 @@ def equation(name: str, formula: str, result: np.ndarray, *working: str | np.nda
     start = "  =" if formula else f"{name} ="
     rows = [_side_by_side([start, result])]
     if working and all(map(is_small, arrays)):
-        whole, apart = (_side_by_side([start, *working, *end]) for end in (["=", result], []))
+        apart = _side_by_side([start, *working])
+        whole = _side_by_side([start, *working, "=", result])
         rows = [whole] if _fits(whole) else [apart, *rows] if _fits(apart) else rows
     return "\n".join([head] * bool(formula) + rows)
 
