@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple, Protocol
 
 from deepkit.compiler.on_numpy import NumpyProgram
@@ -119,9 +120,16 @@ class _WithLateWrites:
 
 
 def make_program(
-    graph: Graph, reads: list[Variable], writes: list[Variable], choices: Choices
+    graph: Graph,
+    reads: list[Variable],
+    writes: list[Variable],
+    choices: Choices,
+    scale: Fraction = Fraction(1),
 ) -> Program:
-    """Prepare `graph`, whose last inputs are `reads` and whose last outputs go to `writes`."""
+    """Prepare `graph`, whose last inputs are `reads` and whose last outputs go to `writes`.
+
+    If it is for a ragged batch, the usual one is `scale` times as large.
+    """
     if any(variable.dtype == STRING for variable in writes):
         return _WithLateWrites(graph, reads, writes, choices)
     if choices.device != CPU:
@@ -137,4 +145,4 @@ def make_program(
         return NumpyProgram(graph, reads, writes)
     from deepkit.compiler.cpu.program import CpuProgram
 
-    return CpuProgram(graph, reads, writes)
+    return CpuProgram(graph, reads, writes, scale=scale)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
 from deepkit.compiler.backends import ON_CPU, Choices, Program, choices_for, make_program
+from deepkit.compiler.plan import batch_size_of
 from deepkit.compiler.replay import Replay
 from deepkit.compiler.trace import Trace
 from deepkit.core.aliases import Array
@@ -20,16 +22,17 @@ from deepkit.core.variable import largest_of
 # cache on disk, so that the same program gives the same bits.
 BREAK_EVEN = 16
 _AT_ONCE, _KEPT = 4, 64  # graphs: for each kind of argument, and for each function
+_MOST_RAGGED = 256  # a batch that is smaller by more than this factor is planned for itself
 
 
 class Executable:
     """A graph, whose `changing` constants have become arguments. It waits for `patience` runs."""
 
     def __init__(
-        self, trace: Trace, fingerprint: object, changing: list[int], patience: int
+        self, trace: Trace, fingerprint: object, changing: list[int], patience: int, scale: Fraction
     ) -> None:
         self.fingerprint, self.changing, self.patience = fingerprint, changing, patience
-        constants = trace.graph.constants()
+        self.scale, constants = scale, trace.graph.constants()
         self.constants = [constant_key(value.constant) for value in constants]
         place = len(trace.graph.inputs) - len(trace.reads)
         graph = _with_inputs_for(trace.graph, [constants[number] for number in changing], place)
@@ -46,7 +49,7 @@ class Executable:
         else:
             with device(choices.device):
                 program = self.program = self._programs[choices] = make_program(
-                    *self._step, choices
+                    *self._step, choices, self.scale
                 )
         if choices is ON_CPU:
             return program.run(arrays)
@@ -68,6 +71,14 @@ class Executables:
 
     def __init__(self) -> None:
         self._known: list[tuple[Hashable, Executable]] = []
+        self._usual_batch = 0
+
+    def _scale_for(self, trace: Trace) -> Fraction:
+        """Where a step writes, as those of `fit` do, a smaller batch is likely a ragged one."""
+        size = batch_size_of(trace.tracer.arguments) if trace.writes else 0
+        self._usual_batch = max(self._usual_batch, size)
+        is_ragged = size and self._usual_batch <= _MOST_RAGGED * size
+        return Fraction(self._usual_batch, size) if is_ragged else Fraction(1)
 
     def find(self, trace: Trace, shapes: Hashable, at_once: bool) -> tuple[Executable, list[Array]]:
         """Return what runs a trace, and the arguments to give it after the call's own."""
@@ -77,7 +88,7 @@ class Executables:
         found = old = next((each for each in alike if each.fingerprint == fingerprint), None)
         if found is None:  # past the first few, the next graph may well be another again
             patience = 0 if at_once or len(alike) < _AT_ONCE else BREAK_EVEN
-            found = Executable(trace, fingerprint, [], patience)
+            found = Executable(trace, fingerprint, [], patience, self._scale_for(trace))
         else:
             changing = [
                 number
@@ -85,7 +96,7 @@ class Executables:
                 if number in found.changing or constant_key(now) != then
             ]
             if changing != found.changing:
-                found = Executable(trace, fingerprint, changing, found.patience)
+                found = Executable(trace, fingerprint, changing, found.patience, found.scale)
         others = [each for each in self._known if each[1] is not old]
         self._known = [(shapes, found), *others[: _KEPT - 1]]
         return found, [constants[number] for number in found.changing]

@@ -56,11 +56,15 @@ class Contraction:
         self.product = product = PRODUCTS[node.name](node, self.elements)
         self.result, self.dtype = node.output, node.output.dtype
         self.lanes, threads = kernel.target.lanes(self.dtype), kernel.target.threads
-        self.rows, self.depth = math.prod(product.rows), math.prod(product.depth)
+        self.rows, self.depth = math.prod(product.rows), math.prod(product.usual_depth)
+        # The shape of the loops is chosen for the usual batch, so a ragged one needs no new code.
+        self.rows_are_samples = not product.left_is_transposed and kernel.follows_batch(self.rows)
+        self.scale = kernel.scale if self.rows_are_samples else 1
+        self.usual_rows = int(self.rows * self.scale)
         self.split = self._choose_split()
 
         per_sample = self.rows // product.rows[0]
-        rows = _ceil(self.rows, threads) if self.split in ("rows", "samples") else self.rows
+        rows = _ceil(self.usual_rows, threads if self.split in ("rows", "samples") else 1)
         is_small = product.right.nbytes <= _PACKED_BYTES
         registers, heights = kernel.target.registers, range(1, _MAX_ROWS + 1)
         if self.split == "samples" and per_sample > 1:
@@ -97,7 +101,7 @@ class Contraction:
             kernel.grain = self.height * (1 if self.keeps else _TILES_PER_PACKING)
         elif self.split == "columns":  # kept panels are those of a task's first call: it has one
             kernel.grain = self.panels if self.keeps else self.panels_at_once
-        kernel.cycles = self.result.size / self.lanes * self.depth / 2
+        kernel.cycles = self.result.size / self.lanes * math.prod(product.depth) / 2
         if isinstance(product, KernelGrad):
             kernel.cycles *= product.shared[0] / threads
 
@@ -108,20 +112,25 @@ class Contraction:
         if isinstance(product, KernelGrad) or is_stack:
             return "shared"
         right_bytes = self.depth * product.columns * self.dtype.itemsize
-        all_rows = self.rows * math.prod(product.places)
-        if self.rows < threads or (right_bytes > _PACKED_BYTES and product.columns > all_rows):
+        all_rows = self.usual_rows * math.prod(product.places)
+        if self.usual_rows < threads or (
+            right_bytes > _PACKED_BYTES and product.columns > all_rows
+        ):
             return "columns"
-        if right_bytes > _PACKED_BYTES and all_rows == product.rows[0]:
+        if right_bytes > _PACKED_BYTES and all_rows == product.rows[0] * self.scale:
             return "rows"  # in a chain, each few samples would have to read all of `right` again
         leads = product.places or not product.shared  # whether the rows begin the result's shape
+        is_batch = product.rows[0] == self.kernel.batch_size and not product.sums_samples
         return (
-            "samples" if leads and product.rows[0] == self.kernel.batch_size >= threads else "rows"
+            "samples" if leads and is_batch and product.rows[0] * self.scale >= threads else "rows"
         )
 
     def emit(self) -> None:
         code, product, packing = self.code, self.product, self.packing
         first_row, end_row = self._range("rows", self.rows)
-        if self.split == "samples":
+        if self.split == "columns" and self.rows_are_samples:
+            end_row = self.kernel.at_run_time(self.rows)
+        elif self.split == "samples":
             per_sample = self.rows // product.rows[0]
             first_row, end_row = (n * per_sample for n in self.kernel.divide_into(product.rows[0]))
         first_panel, end_panel = self._range("columns", self.panels)
@@ -160,7 +169,8 @@ class Contraction:
     ) -> None:
         """Let what `_finish` reads, such as an optimizer's state, arrive during the products."""
         loads = (x for x, is_aligned in self.kernel.group.loads.items() if is_aligned)
-        far = [x for x in loads if x.shape == self.result.shape and x.nbytes > _PACKED_BYTES]
+        alike = (x for x in loads if x.shape == self.result.shape)
+        far = [x for x in alike if x.nbytes * self.scale > _PACKED_BYTES]
         for x, row in itertools.product(far, rows):
             for offset in range(0, self.width, _LINE_BYTES // x.dtype.itemsize):
                 position = self.product.in_result(shared, row, place, panel * self.width + offset)

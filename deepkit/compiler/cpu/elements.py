@@ -52,6 +52,13 @@ class Elements(elements.Elements):
         assert rule is not None
         return rule(*operands)
 
+    def rule_broadcast(self, node: Node, position: Position, lanes: int) -> Vector:
+        """A mean's gradient is `1 / size` everywhere. Read from memory, it suits any batch size."""
+        (x,) = node.inputs
+        if self.group.contraction and x.constant is not None and x.size == 1:
+            return self.load(x, (ZERO,) * x.ndim, x.shape, 1)
+        return super().rule_broadcast(node, position, lanes)
+
     def rule_scaled(self, node: Node, position: Position, lanes: int) -> Vector:
         x, scale = (self.at(x, broadcast_position(position, x.shape), lanes) for x in node.inputs)
         return self.apply("multiply", x, scale)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from deepkit.compiler.loops.index import Index, flat_index
 from deepkit.core.graph import Value
 
 FAULT = Value((), np.dtype("int64"))  # set by a kernel that meets an index out of range
-# Not addresses but stamps: numbers that change with each step, and with the steady values.
-STEP, STEADY = Value((), WORD), Value((), WORD)
+# Not addresses but numbers: stamps that change with each step and with the steady values, and
+# the batch size.
+STEP, STEADY, BATCH = Value((), WORD), Value((), WORD), Value((), WORD)
+SPECIAL = (FAULT, STEP, STEADY, BATCH)
+_FEWEST_SAMPLES, _UNBOUNDED = 4, 2**40
 
 
 class Kernel:
@@ -31,10 +35,12 @@ class Kernel:
         batch_size: int,
         steady: Container[Value] = (),
         streamed: Container[Value] = (),
+        scale: Fraction = Fraction(1),
     ) -> None:
         self.group, self.target, self.code = group, target, Code()
         self.batch_size, self.steady = batch_size, steady  # what stays the same from step to step
         self.streamed = streamed  # results too large for the cache, which no kernel reads
+        self.scale = scale  # the usual batch over this one. A ragged batch is laid out as that is
         self.pointers: dict[Value, Pointer] = {}  # in the order in which they are passed
         self.units = 1
         self.grain = 1  # it is fastest on a multiple of this many units
@@ -50,11 +56,22 @@ class Kernel:
         begin, end = (Vector(self.code, name, WORD) for name in ("%begin", "%end"))
         return self.code.index(begin, 0, units - 1), self.code.index(end, 1, units)
 
+    def follows_batch(self, size: int) -> bool:
+        """Guess whether a size is so much for each sample. A wrong guess only costs a compile."""
+        return self.batch_size * self.scale >= _FEWEST_SAMPLES and size % self.batch_size == 0
+
+    def number(self, value: Value) -> Vector:
+        return self.code.compute(f"ptrtoint ptr {self.pointer(value)} to i64", WORD)
+
+    def at_run_time(self, size: int) -> Index:
+        """Return a size that follows the batch, so that the code holds for any batch size."""
+        return self.code.index(self.number(BATCH), 1, _UNBOUNDED) * (size // self.batch_size)
+
     def pointer(self, value: Value) -> Pointer:
         if value not in self.pointers:
             slot = self.code.at_entry(f"getelementptr ptr, ptr %pointers, i64 {len(self.pointers)}")
             self.pointers[value] = self.code.at_entry(f"load ptr, ptr {slot}")
-            if value in (FAULT, STEP, STEADY, self.scratch):
+            if value in (*SPECIAL, self.scratch):
                 self.shared.add(value)
         return self.pointers[value]
 

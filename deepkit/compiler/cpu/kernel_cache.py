@@ -11,7 +11,7 @@ from typing import Any
 
 from deepkit.compiler import cache
 from deepkit.compiler.cpu import lowering, machine
-from deepkit.compiler.cpu.kernel import FAULT, STEADY, STEP, Kernel
+from deepkit.compiler.cpu.kernel import SPECIAL, Kernel
 from deepkit.compiler.cpu.target import Target
 from deepkit.core.graph import Value
 
@@ -34,8 +34,9 @@ def _identify(kernel: Kernel) -> tuple[str, list[Value]]:
     """Return a name for all that a kernel's source depends on, and its values in a fixed order."""
     group = kernel.group
     mentioned = (x for node in group.nodes for x in (*node.inputs, node.output))
-    numbers = {x: n for n, x in enumerate(dict.fromkeys([FAULT, STEP, STEADY, *mentioned]))}
-    facts: list[Any] = [kernel.target, kernel.batch_size, [numbers[x] for x in group.outputs]]
+    numbers = {x: n for n, x in enumerate(dict.fromkeys([*SPECIAL, *mentioned]))}
+    facts: list[Any] = [kernel.target, kernel.batch_size, kernel.scale]
+    facts.append([numbers[x] for x in group.outputs])
     for x in numbers:
         number = x.constant.tobytes() if x.constant is not None and x.size == 1 else None
         roles = group.loads.get(x), x in kernel.steady, x in kernel.streamed

@@ -28,9 +28,9 @@ class Packing:
     ) -> None:
         self.product, self.code, self.kernel = product, product.code, product.elements.kernel
         self.lanes, self.vectors, self.height = lanes, vectors, height
-        self.dtype, self.shape = product.right.dtype, (panels, *product.depth, vectors, lanes)
+        self.dtype, self.shape = product.right.dtype, (panels, *product.usual_depth, vectors, lanes)
         self.left_start = _HEADER + math.prod(self.shape)
-        size = self.left_start + math.prod(product.depth) * height
+        size = self.left_start + math.prod(product.usual_depth) * height
         self.kernel.scratch, self.kernel.keeps_scratch = Value((size,), self.dtype), kept
         self.memory = self.kernel.pointer(self.kernel.scratch)
 
@@ -53,7 +53,7 @@ class Packing:
     @contextlib.contextmanager
     def if_stale(self) -> Iterator[None]:
         which = STEADY if self.product.right in self.kernel.steady else STEP
-        stamp = self.code.compute(f"ptrtoint ptr {self.kernel.pointer(which)} to i64", WORD)
+        stamp = self.kernel.number(which)
         with self.code.when(self.code.load(self.memory, ZERO, WORD).differs(stamp)):
             self.code.store(self.memory, ZERO, stamp)
             yield
@@ -79,7 +79,7 @@ class Packing:
 
         *outer, length = product.depth
         if not (product.right_is_transposed and length >= lanes):
-            with code.loops(product.depth) as depth:
+            with product.depth_loops() as depth:
                 for number, count in code.blocks(product.columns, lanes, start, stop):
                     value = read(depth, (number * lanes).across_lanes(), count)
                     store(number, depth, value.padded(lanes, 0))

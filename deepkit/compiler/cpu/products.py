@@ -10,8 +10,10 @@ places are the pixels: then a tile meets the padding at the same taps, and skips
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from deepkit.compiler.cpu.elements import Elements
 from deepkit.compiler.loops.code import Condition
@@ -53,12 +55,28 @@ class Product:
     columns: int
     right_is_transposed = False  # whether the depth, rather than the columns, lies side by side
     left_is_transposed = False  # whether the rows, rather than the depth, lie side by side
+    sums_samples = False  # whether the depth runs over the batch, as in a weight's gradient
 
     def __init__(self, node: Node, elements: Elements) -> None:
         self.node, self.elements, self.code = node, elements, elements.code
-        self.left, self.right = node.inputs
-        # Writing out several terms at a time runs a twentieth faster, and compiles slower.
-        self.unroll = 4 if max(x.size for x in (*node.inputs, node.output)) >= _LARGE else 1
+        self.kernel, (self.left, self.right) = elements.kernel, node.inputs
+
+    @property
+    def usual_depth(self) -> Shape:
+        return (int(self.depth[0] * self.kernel.scale),) if self.sums_samples else self.depth
+
+    @property
+    def unroll(self) -> int:
+        """Writing out several terms at a time runs a twentieth faster, and compiles slower."""
+        by_sample, weights = self.node.output, self.right
+        if self.left_is_transposed:
+            by_sample, weights = weights, by_sample
+        largest = max(int(max(self.left.size, by_sample.size) * self.kernel.scale), weights.size)
+        return 4 if largest >= _LARGE else 1
+
+    def depth_loops(self) -> contextlib.AbstractContextManager[Position]:
+        bounds: Any = [self.kernel.at_run_time(self.depth[0])] if self.sums_samples else self.depth
+        return self.code.loops(bounds)
 
     def terms(self, shared: Position, rows: Sequence[Position], place: Position) -> Iterator[Term]:
         """Open the loops over the depth, and yield from inside them."""
@@ -90,9 +108,23 @@ class MatMul(Product):
         self.left_is_transposed, self.right_is_transposed = map(self.is_transposed, node.inputs)
         stacked = len(leading) - 1 if math.prod(self.right.shape[:-2]) > 1 else 0
         self.shared, self.rows = tuple(leading[:stacked]), tuple(leading[stacked:])
+        is_gradient = self.left_is_transposed and not (self.right_is_transposed or stacked)
+        self.sums_samples = is_gradient and self.kernel.follows_batch(self.depth[0])
+
+    def _depths(self) -> Iterator[Index]:
+        code, unroll = self.code, self.unroll
+        if not self.sums_samples:
+            yield from code.strides(self.depth[0], unroll)
+            return
+        end = self.kernel.at_run_time(self.depth[0])
+        with code.loop(0, end - (unroll - 1), unroll) as first:
+            yield from (first + n for n in range(unroll))
+        if self.depth[0] // self.kernel.batch_size % unroll:
+            with code.loop(code.divide(end, unroll)[0] * unroll, end) as rest:
+                yield rest
 
     def terms(self, shared: Position, rows: Sequence[Position], place: Position) -> Iterator[Term]:
-        for k in self.code.strides(self.depth[0], self.unroll):
+        for k in self._depths():
             yield (k,), [broadcast_position((*shared, *row, k), self.left.shape) for row in rows]
 
     def in_right(self, shared: Position, depth: Position, column: Index) -> Position:

@@ -9,6 +9,7 @@ import itertools
 import textwrap
 import types
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from deepkit.compiler.cpu import lowering, machine, pool, recycling
 from deepkit.compiler.cpu.clock import Clock
 from deepkit.compiler.cpu.cropping import without_unused_pixels
 from deepkit.compiler.cpu.folding import fold_normalizations
-from deepkit.compiler.cpu.kernel import FAULT, STEADY, STEP, Kernel
+from deepkit.compiler.cpu.kernel import BATCH, FAULT, SPECIAL, STEADY, STEP, Kernel
 from deepkit.compiler.cpu.kernel_cache import compile_kernels
 from deepkit.compiler.cpu.layout import ARENA, Layout
 from deepkit.compiler.cpu.rewrites import Rewrites
@@ -72,16 +73,21 @@ class CpuProgram:
         writes: list[Variable],
         target: Target | None = None,
         fixed: int = 0,
+        scale: Fraction = Fraction(1),
     ) -> None:
-        """The last `fixed` arguments are the same in all rounds of a scan."""
+        """The last `fixed` arguments are the same in all rounds of a scan.
+
+        The usual batch is `scale` times this one, which is planned alike, to share its kernels.
+        """
         self.outputs = graph.outputs
         self._replay = Replay(graph, reads, writes)
+        self._scale = scale
         self._target = target = target or machine.host_target()
         count, written = len(graph.inputs) - len(reads), set(writes)
         updated = [x for x, v in zip(graph.inputs[count:], reads, strict=True) if v in written]
         graph = fold_normalizations(graph, [*graph.inputs[: count - fixed], *updated])
         graph = without_unused_pixels(without_upsampling(graph, target))
-        rewrites = Rewrites(target, batch_size_of(graph.inputs[:count]))
+        rewrites = Rewrites(target, batch_size_of(graph.inputs[:count]), scale)
         is_native = functools.partial(lowering.is_native, target=target)
         plan = make_plan(simplify(graph, rewrites.by_name()), reads, writes, Rules(is_native))
         steady = plan.steady_values(fixed)
@@ -90,7 +96,9 @@ class CpuProgram:
         is_large = any(y.nbytes >= recycling.LARGE for y in plan.results)
         self._empty: Any = recycling.empty if is_large else np.empty
         kernels = {
-            g: Kernel(g, target, plan.batch_size, steady, streamed) for g in plan.groups if g.native
+            g: Kernel(g, target, plan.batch_size, steady, streamed, scale)
+            for g in plan.groups
+            if g.native
         }
         self._addresses = dict(
             zip(kernels, compile_kernels([*kernels.values()], target), strict=True)
@@ -104,7 +112,7 @@ class CpuProgram:
         )
 
         constants = {x: None for g in plan.groups for x in g.loads if x.constant is not None}
-        outside = [FAULT, STEP, STEADY, *plan.arguments, *plan.results, *constants]
+        outside = [*SPECIAL, *plan.arguments, *plan.results, *constants]
         slots = {value: slot for slot, value in enumerate(outside, ARENA + 1)}
         variables = dict.fromkeys([*plan.reads.values(), *plan.writes.values()])
         variable_slots = {v: slot for slot, v in enumerate(variables, ARENA + 1 + len(outside))}
@@ -113,7 +121,7 @@ class CpuProgram:
 
         self._results = [(y.shape, y.dtype) for y in plan.results]
         ends = [*plan.arguments, *plan.results]
-        self._passing = slice(slots[STEADY] + 1, slots[STEADY] + 1 + len(ends))
+        self._passing = slice(first := slots[SPECIAL[-1]] + 1, first + len(ends))
         written = set(plan.writes.values())
         self._variables = [(slot, v, v in written) for v, slot in variable_slots.items()]
         self._arrays: list[Any] = [None] * (ARENA + 1 + len(outside) + len(variables))
@@ -122,6 +130,7 @@ class CpuProgram:
         self._views: dict[Value, np.ndarray] = {}
         self._fault = ctypes.c_int64()
         self._slots[slots[FAULT]] = ctypes.addressof(self._fault)
+        self._slots[slots[BATCH]] = plan.batch_size
         self._addresses_in_use = ctypes.addressof(self._slots), ctypes.addressof(self._fault)
         self._bind(ARENA, memory.aligned_empty((self._layout.arena_bytes,), np.dtype("uint8")))
         for offset in self._layout.stamps:
@@ -150,7 +159,9 @@ class CpuProgram:
 
     def _compiled_params(self, node: Node) -> dict[str, Any]:
         fixed = len(node.params["loop"].split(node.inputs)[2]) if node.name == "scan" else 0
-        return map_graphs(lambda body: CpuProgram(body, [], [], self._target, fixed), node.params)
+        return map_graphs(
+            lambda body: CpuProgram(body, [], [], self._target, fixed, self._scale), node.params
+        )
 
     def _cut_into_parts(self, timers: dict[Group, int]) -> list[_Stretch | Group]:
         parts: list[_Stretch | Group] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from typing import Any
 
 from deepkit import ops
@@ -63,8 +64,9 @@ def _tap_axes(window: Window) -> range:
 class Rewrites:
     """Each method takes a primitive and its operands, and may return None to leave them be."""
 
-    def __init__(self, target: Target, batch_size: int) -> None:
-        self.target, self.batch_size = target, batch_size
+    def __init__(self, target: Target, batch_size: int, scale: Fraction = Fraction(1)) -> None:
+        """A ragged batch goes the ways of the usual one, which is `scale` times as large."""
+        self.target, self.batch_size, self.scale = target, batch_size, scale
 
     def by_name(self) -> dict[str, Rewrite]:
         def for_kernels(rewrite: Rewrite) -> Rewrite:
@@ -83,14 +85,16 @@ class Rewrites:
     def _with_fewer_products(self, name: str, a: Tensor, b: Tensor, **params: Any) -> Any:
         if params.get("groups") != 1 or is_switched_off("winograd"):
             return None
-        return getattr(winograd, name)(self.target, a, b, params["window"])
+        return getattr(winograd, name)(
+            self.target, int(len(a) * self.scale), a, b, params["window"]
+        )
 
     def _is_thin(self, columns: int, others: int, x: Tensor) -> bool:
         """Say whether vectors had better run along the `others` than along the `columns`."""
         return 4 * columns <= self.target.lanes(x.dtype) <= others
 
     def _should_pad(self, x: Tensor, window: Window, pairs: list[float]) -> bool:
-        has_few_images = len(x) < 4 * self.target.threads
+        has_few_images = len(x) * self.scale < 4 * self.target.threads
         return has_few_images or math.prod(pairs) <= _SLIGHT_WASTE * math.prod(
             map(real_pairs, window)
         )
@@ -187,7 +191,7 @@ class Rewrites:
         if (
             groups == 1
             and size > _SMALL_RESULT
-            and rows <= _FEW_PIXELS
+            and rows * self.scale <= _FEW_PIXELS
             and not is_switched_off("patches")
         ):
             # Clearing and adding up a result for each task would cost as much as the products.

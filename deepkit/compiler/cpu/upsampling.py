@@ -39,7 +39,7 @@ def without_upsampling(graph: Graph, target: Target) -> Graph:
 
 
 def _pays(target: Target, image: Tensor, filters: int, window: Window, groups: int) -> bool:
-    other_gains = winograd.gains(target, image, filters, window).values()
+    other_gains = winograd.gains(target, len(image), image, filters, window).values()
     return groups == 1 and math.prod(taps(window)) > 1 and max(other_gains, default=1) < _GAIN
 
 

@@ -77,9 +77,14 @@ _conv, _kernel_grad = _op("winograd_conv"), _op("winograd_kernel_grad")
 
 
 def gains(
-    target: Target, x: Tensor, filters: int, window: Window, is_kernel_grad: bool = False
+    target: Target,
+    samples: int,
+    x: Tensor,
+    filters: int,
+    window: Window,
+    is_kernel_grad: bool = False,
 ) -> dict[int, float]:
-    """Estimate for each `m` that can be used how many times as fast it is as the plain way."""
+    """Estimate for each `m` that can be used how many times as fast it is for so many samples."""
     if x.dtype != FLOAT or [(slide.taps, slide.stride) for slide in window] != [(3, 1)] * 2:
         return {}
     if 2 * filters <= target.lanes(FLOAT):  # the plain way then has other means to fill its vectors
@@ -89,13 +94,13 @@ def gains(
     for_filter = copies * _FILTER_CYCLES * target.lanes(FLOAT)
 
     def cycles(m: int) -> float:
-        tiles = len(x) * math.prod(tiles_along(slide, m) for slide in window)
+        tiles = samples * math.prod(tiles_along(slide, m) for slide in window)
         products = (m + 2) ** 2 * channels * vectors_out * (tiles / 2 + for_filter)
         return products + tiles * (vectors_in + vectors_out) * _TRANSFORM_CYCLES[m] + _FIXED_CYCLES
 
     # A plain convolution skips the padding, and its kernel's gradient doesn't.
     pairs = (3 * slide.count if is_kernel_grad else real_pairs(slide) for slide in window)
-    plain = len(x) * math.prod(pairs) * channels * vectors_out / 2
+    plain = samples * math.prod(pairs) * channels * vectors_out / 2
     return {m: plain / cycles(m) for m in _POINTS}
 
 
@@ -113,10 +118,10 @@ def _register_tile(target: Target, rows: int, filters: int) -> tuple[int, int]:
 
 
 def _convolve(
-    target: Target, x: Tensor, kernel: Tensor, window: Window, turn: int
+    target: Target, samples: int, x: Tensor, kernel: Tensor, window: Window, turn: int
 ) -> Tensor | None:
     channels, filters = kernel.shape[-2:]
-    if not (m := _best_size(gains(target, x, filters, window))):
+    if not (m := _best_size(gains(target, samples, x, filters, window))):
         return None
     height, width = _register_tile(target, 840, filters)  # which all heights divide
     panels = ops.pad(kernel, [(0, 0)] * 3 + [(0, -filters % width)]).reshape(9, channels, -1, width)
@@ -126,18 +131,22 @@ def _convolve(
     return _conv(x, transformed, shape=shape, window=window, m=m, tile=(height, width))
 
 
-def conv(target: Target, x: Tensor, kernel: Tensor, window: Window) -> Tensor | None:
-    return _convolve(target, x, kernel, window, 1)
+def conv(target: Target, samples: int, x: Tensor, kernel: Tensor, window: Window) -> Tensor | None:
+    return _convolve(target, samples, x, kernel, window, 1)
 
 
-def conv_input_grad(target: Target, dy: Tensor, kernel: Tensor, window: Window) -> Tensor | None:
+def conv_input_grad(
+    target: Target, samples: int, dy: Tensor, kernel: Tensor, window: Window
+) -> Tensor | None:
     back = tuple(slide.turned() for slide in window)
-    return _convolve(target, dy, ops.swapaxes(kernel, -1, -2), back, -1)
+    return _convolve(target, samples, dy, ops.swapaxes(kernel, -1, -2), back, -1)
 
 
-def conv_kernel_grad(target: Target, x: Tensor, dy: Tensor, window: Window) -> Tensor | None:
+def conv_kernel_grad(
+    target: Target, samples: int, x: Tensor, dy: Tensor, window: Window
+) -> Tensor | None:
     channels, filters, tasks = x.shape[-1], dy.shape[-1], target.threads
-    if not (m := _best_size(gains(target, x, filters, window, is_kernel_grad=True))):
+    if not (m := _best_size(gains(target, samples, x, filters, window, is_kernel_grad=True))):
         return None
     height, width = _register_tile(target, channels, filters)
     panels = -(-filters // width), channels + -channels % height, width
