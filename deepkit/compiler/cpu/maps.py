@@ -67,7 +67,9 @@ def _goes_by_pixels(group: Group, lanes: int) -> bool:
 def lanes_for(kernel: Kernel, length: int) -> int:
     """Return how many elements to compute at once. Short loops get several registers' worth."""
     nodes, one = kernel.group.nodes, kernel.target.lanes(FLOAT)
-    lanes = one * (1 if len(nodes) > 10 else 4 if any(n.name == "sum" for n in nodes) else 2)
+    names = {node.name for node in nodes}
+    # A fold tests each of its taps, once for all the lanes.
+    lanes = one * (4 if "fold" in names else 1 if len(nodes) > 10 else 4 if "sum" in names else 2)
     # LLVM takes apart a vector that is wider than a register, unless its width is a power of two.
     while length % lanes > one and (length % lanes).bit_count() > 1:
         lanes //= 2

@@ -28,6 +28,7 @@ _LONG_DEPTH, _DEPTH_AT_ONCE = 512, 256
 # For so few rows, packing a matrix of this size would cost more than the product does.
 _FEW_ROWS, _STREAMED_BYTES, _WIDE = 2, 2**20, 64
 _STREAMS = 16  # rows of a matrix that a processor fetches side by side
+_LONG_ROW = 12  # pixels
 _FEW_PIXELS = 2048  # in a whole batch
 _SMALL_RESULT = 2**18  # elements; each task can hold a result of its own in its cache
 
@@ -179,6 +180,8 @@ class Rewrites:
         if channels == groups > 1:
             x, window = _padded(_repeated(x, filters // groups), window)
             terms = unfold(x, window=window) * ops.expand_dims(dy, _tap_axes(window))
+            if dy.shape[rank] >= _LONG_ROW:  # all taps then go through a row while it is cached
+                terms = ops.sum(terms, rank, keepdims=True)
             return ops.sum(terms, range(1 + rank)).reshape(*taps(window), 1, filters)
         back = tuple(slide.turned() for slide in window)
         is_plain = groups == 1 and all(s.stride == 1 and s.before >= 0 for s in back)
