@@ -1,8 +1,11 @@
 """The workloads: their data, and their models in Keras' interface, which deepkit shares."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+
+warnings.filterwarnings("ignore", "The model does no better than chance")  # the labels are random
 
 
 class Workload(NamedTuple):
