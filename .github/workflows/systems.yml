@@ -37,6 +37,4 @@ jobs:
         working-directory: ${{ runner.temp }}
         run: python "${{ github.workspace }}/tests/portability/checks.py"
       - run: python make.py demo
-      # The tests need onnxruntime, which has given up Intel Macs.
-      - if: matrix.os != 'macos-15-intel'
-        run: python make.py test
+      - run: python make.py test

@@ -102,6 +102,7 @@ def is_arm64():
 
 def is_browser():
     assert sys.platform == "emscripten"
+    assert "ops run on NumPy" in _command("doctor")
 
 
 def _demo(least, *options):
@@ -295,6 +296,13 @@ def first_lessons():
         assert set(verdicts) == {"Right"}, said.getvalue()
         took.append(f"{name} {time.monotonic() - start:.0f} s")
     return ", ".join(took)
+
+
+def standing_in():
+    """This can't be undone, so it comes last."""
+    importlib.import_module("deepkit.compat").install()
+    tf = importlib.import_module("tensorflow")
+    assert tf.keras.Sequential is deepkit.Sequential and int(tf.reduce_sum([1, 2])) == 3
 
 
 def numba_beside_it():

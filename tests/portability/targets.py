@@ -150,7 +150,7 @@ def pyodide(job):
         "pipelines",
     ]
     node = ["node", HERE / "pyodide.mjs", runtime, packages, job.wheel.name, json.dumps(absent)]
-    job.check(*node, names=[*names, "first_lessons"])
+    job.check(*node, names=[*names, "first_lessons", "standing_in"])
 
 
 def browser(job):
@@ -171,12 +171,12 @@ def wheels(job):
     systems += ["x86_64-manylinux_2_28", "aarch64-manylinux_2_28"]
     wanted = job.work / "wanted.txt"
     for system in systems:
-        extra = "" if system == "x86_64-apple-darwin" else "[test]"  # onnxruntime has left it
-        wanted.write_text(f"deepkit{extra} @ {job.wheel.as_uri()}")
         for version in ("3.11", "3.12", "3.13", "3.14"):
+            has_onnxruntime = (system, version) != ("x86_64-apple-darwin", "3.14")
+            wanted.write_text(f"deepkit{'[test]' * has_onnxruntime} @ {job.wheel.as_uri()}")
             other = ["--python-platform", system, "--python-version", version]
             solve = ["pip", "compile", "--only-binary=:all:", *other, wanted]
-            found = uv(*solve, MACOSX_DEPLOYMENT_TARGET="14.0" if extra else "13.0").split()
+            found = uv(*solve, MACOSX_DEPLOYMENT_TARGET="14.0").split()
             llvmlite = next((x for x in found if x.startswith("llvmlite==")), "no llvmlite")
             print(f"  {system}, Python {version}: {llvmlite}", flush=True)
 
