@@ -4,6 +4,7 @@ import ast
 import re
 import runpy
 import sys
+import warnings
 from unittest import mock
 
 import nbclient
@@ -13,6 +14,7 @@ import pytest
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+import deepkit
 from deepkit import cli
 from deepkit.compiler import programs
 from deepkit.course.catalogue import lessons
@@ -21,19 +23,22 @@ from tests.gpu.plans import ops_outside_the_graph
 from tests.helpers import ROOT, run_python
 
 SCRIPTS = sorted((ROOT / "deepkit" / "course" / "lessons").glob("*.py"))
+CHANCE = "The model does no better than chance"
 each_lesson = pytest.mark.parametrize("lesson", lessons(), ids=lambda lesson: lesson.name)
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
-def test_the_script_runs_without_a_warning(script, tmp_path, monkeypatch, capsys):
+def test_the_script_runs_and_solves_its_exercises(script, tmp_path, monkeypatch, capsys):
     (lesson,) = lessons([script.stem])
     monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
     with (
         mock.patch.object(programs, "make_program", wraps=programs.make_program) as made,
+        warnings.catch_warnings(record=True, action="always") as warned,
         threadpool_limits(1),  # beside other tests, BLAS' threads only wait for each other
     ):
         runpy.run_module(f"deepkit.course.lessons.{script.stem}", run_name="__main__")
-    said = capsys.readouterr().out
+    said, fails_on_purpose = capsys.readouterr().out, lesson.name == "build_7_batch_norm"
+    assert [str(each.message)[:36] for each in warned] == [CHANCE] * fails_on_purpose
     assert re.findall(r"^Right: (\w+)", said, re.MULTILINE) == lesson.exercises
     assert "nan" not in said.split()
     pictures = list(tmp_path.glob("*.png"))
@@ -51,6 +56,21 @@ def test_the_script_runs_without_a_warning(script, tmp_path, monkeypatch, capsys
     else:
         for call in made.call_args_list:
             assert not ops_outside_the_graph(*call.args[:3]), "on a GPU, a step is one graph launch"
+
+
+@pytest.mark.parametrize("number", ["2", "12", "build_3"])
+def test_a_lessons_last_model_is_found_sound_after_its_full_training(number, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["lesson"])
+    with (
+        mock.patch.object(
+            deepkit.Model, "fit", autospec=True, side_effect=deepkit.Model.fit
+        ) as fit,
+        threadpool_limits(1),
+    ):
+        runpy.run_module(f"deepkit.course.lessons.{lessons([number])[0].name}")
+    model, x, y = fit.call_args.args
+    report = model.diagnose(x, y, fit.call_args.kwargs.get("validation_data"))
+    assert len(report) == 0, report
 
 
 @each_lesson

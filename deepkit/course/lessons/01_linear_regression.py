@@ -189,6 +189,19 @@ kernel, bias = model.get_weights()  # Keras' names for the slope and the offset
 print(f"With fit: y = {kernel.item():.3f} x {bias.item():+.3f}")
 
 # %% [markdown]
+# ## One step under the microscope
+#
+# `show_step` writes out all the working of one training step, and leaves the model as it is. We
+# go back to the bad line, and give it the single point (2, 3). Follow it with a pencil: the line
+# predicts -1, so the error is -4 and the loss is 16. In its formulas, `y` is the line's
+# prediction, `L` is the loss, and `dL/dkernel` is the derivative of the loss by the slope. Does
+# your `line_gradient` find the same two derivatives?
+
+# %%
+model.set_weights([[[-1.0]], [1.0]])
+working = model.show_step(np.array([[2.0]]), np.array([[3.0]]))
+
+# %% [markdown]
 # ## Things to try
 #
 # - Set `rate` to 0.01 in the first cell, and run everything again. How far does the line get?

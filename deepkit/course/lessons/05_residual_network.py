@@ -87,6 +87,16 @@ plots.curves(runs, "accuracy", into=figure)
 course.show(figure, "05_curves")
 
 # %% [markdown]
+# ## When a model doesn't learn
+#
+# We knew where to look this time, and usually you won't. `fit` has warned that the plain network
+# does no better than chance, and has pointed to `diagnose`. That runs experiments on a copy of the
+# model, and reports the likeliest cause with its evidence. Ask it whenever a model disappoints you.
+
+# %%
+course.show(models["plain"].diagnose(x, y, validation_data=held_out))
+
+# %% [markdown]
 # ### Exercise: a residual block of Dense layers
 #
 # Transformers, in lesson 12, use this block. A Dense layer with `hidden` units and a ReLU is

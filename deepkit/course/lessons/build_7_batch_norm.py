@@ -126,7 +126,8 @@ course.check(running_average)
 # *trainable* ones: the layer sets them itself.
 #
 # Our network has four hidden layers with sigmoids, which pass on little gradient. Without
-# normalization, plain gradient descent hardly gets it started.
+# normalization, plain gradient descent hardly gets it started, and `fit` will warn
+# you of that.
 
 # %%
 normalize = course.as_op(normalize_forward, normalize_backward)
