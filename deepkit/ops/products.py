@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from types import ModuleType
+
+import numpy as np
 
 from deepkit.core.aliases import Array
 from deepkit.core.primitive import Linear, Sample, align_mapped, broadcast_shapes
@@ -11,6 +14,8 @@ from deepkit.core.tensor import Shape, Tensor, TensorLike
 from deepkit.ops.arrays import shapes
 from deepkit.ops.conversion import promote
 from deepkit.symbolic import operation
+
+_LONG_ROW = 64
 
 
 def _product_shape(a: Tensor, b: Tensor) -> Shape:
@@ -26,10 +31,18 @@ def _as_rows(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+def matrix_product(a: Array, b: Array) -> Array:
+    """`a @ b`. A browser's NumPy has no BLAS, and there `einsum` is the faster on long rows."""
+    if sys.platform != "emscripten" or not _LONG_ROW <= a.shape[-1] == b.shape[-2]:
+        return a @ b
+    rows, columns = np.ascontiguousarray(a), np.ascontiguousarray(b.swapaxes(-1, -2))
+    return np.einsum("...ik,...jk->...ij", rows, columns)
+
+
 def _product(xp: ModuleType, a: Array, b: Array) -> Array:
     if b.ndim == 2 < a.ndim:  # one large product is much faster than a stack of small ones
-        return (_as_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
-    return a @ b
+        return matrix_product(_as_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+    return matrix_product(a, b)
 
 
 def matrix_transpose(x: Tensor) -> Tensor:

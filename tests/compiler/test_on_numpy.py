@@ -72,3 +72,12 @@ def test_an_index_out_of_range_changes_no_variable():
 def test_a_browser_is_not_told_to_install_llvmlite(monkeypatch):
     monkeypatch.setattr(sys, "platform", "emscripten")
     assert not llvm_works()  # any warning fails a test
+
+
+@pytest.mark.parametrize("shapes", [((3, 70), (70, 2)), ((2, 1, 3, 70), (4, 70, 2))])
+def test_a_browsers_products_are_the_same(shapes, rng, monkeypatch):
+    a, b = (rng.normal(size=shape).astype("float32") for shape in shapes)
+    monkeypatch.setattr(sys, "platform", "emscripten")
+    np.testing.assert_allclose(ops.matmul(a, b), a @ b, atol=1e-4)
+    with pytest.raises(ValueError, match="70"):
+        ops.matmul(a, b[..., :1, :])

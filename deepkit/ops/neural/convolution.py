@@ -19,6 +19,7 @@ from deepkit.ops.arrays import shapes
 from deepkit.ops.conversion import promote_floats
 from deepkit.ops.neural import windows
 from deepkit.ops.neural.windows import Slide, Window, counts, lengths, taps
+from deepkit.ops.products import matrix_product
 from deepkit.symbolic import operation
 
 
@@ -35,14 +36,15 @@ def _split_groups(x: Array, groups: int) -> Array:
 
 
 def _conv_forward(xp: ModuleType, x: Array, kernel: Array, window: Window, groups: int) -> Array:
-    y = _patch_matrices(xp, x, window, groups) @ _split_groups(kernel, groups)
+    y = matrix_product(_patch_matrices(xp, x, window, groups), _split_groups(kernel, groups))
     return y.transpose(1, 0, 2).reshape(len(x), *counts(window), kernel.shape[-1])
 
 
 def _input_grad_forward(
     xp: ModuleType, dy: Array, kernel: Array, window: Window, groups: int
 ) -> Array:
-    rows = _split_groups(dy, groups) @ _split_groups(kernel, groups).transpose(0, 2, 1)
+    turned = _split_groups(kernel, groups).transpose(0, 2, 1)
+    rows = matrix_product(_split_groups(dy, groups), turned)
     depth = kernel.shape[-2]
     rows = rows.reshape(*rows.shape[:2], math.prod(taps(window)), depth).transpose(1, 2, 0, 3)
     patches = rows.reshape(*dy.shape[:-1], *taps(window), groups * depth)
@@ -50,7 +52,8 @@ def _input_grad_forward(
 
 
 def _kernel_grad_forward(xp: ModuleType, x: Array, dy: Array, window: Window, groups: int) -> Array:
-    grad = _patch_matrices(xp, x, window, groups).transpose(0, 2, 1) @ _split_groups(dy, groups)
+    patches = _patch_matrices(xp, x, window, groups).transpose(0, 2, 1)
+    grad = matrix_product(patches, _split_groups(dy, groups))
     return grad.transpose(1, 0, 2).reshape(*taps(window), x.shape[-1] // groups, dy.shape[-1])
 
 
