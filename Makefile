@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 export VENV
 
-.PHONY: demo test check portability gpu-check benchmark gallery reference
+.PHONY: demo test check portability gpu-check benchmark gallery docs
 
 # These two are in make.py, since Windows has no make.
 demo test:
@@ -34,8 +34,8 @@ benchmark: $(VENV)/.has-benchmark
 gallery: $(VENV)/.has-base
 	cd layers/pictures && for f in ../*.py; do "$(abspath $(BIN))/python" $$f || exit 1; done
 
-reference: $(VENV)/.has-base
-	$(BIN)/python docs/make_reference.py
+docs: $(VENV)/.has-docs
+	$(BIN)/sphinx-build -q -W -E -c docs/site . build/site
 
 $(VENV)/.has-%: pyproject.toml
 	$(PYTHON) make.py install $*
