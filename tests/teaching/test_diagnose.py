@@ -96,3 +96,13 @@ def test_channels_in_the_wrong_place_are_named():
     model = deepkit.Sequential([deepkit.Input((8, 9, 3)), layers.Flatten()])
     with pytest.raises(ValueError, match=r"must come last: use `np.moveaxis\(x, 1, -1\)`"):
         model(np.ones((2, 3, 8, 9)))
+
+
+def test_a_model_with_a_step_of_its_own_and_no_call_has_its_data_examined():
+    class Own(deepkit.Model):
+        def train_step(self, data):
+            return {}
+
+    (model := Own()).compile(optimizer=None)
+    (finding,) = model.diagnose(X, validation_data=(255 * X,))
+    assert finding.title == "The validation data are on another scale" and not model.diagnose(X)

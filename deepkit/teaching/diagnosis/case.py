@@ -11,6 +11,7 @@ import numpy as np
 
 from deepkit.autodiff.tape import GradientTape
 from deepkit.compiler.backends import llvm_works
+from deepkit.configs.configurable import is_built_in
 from deepkit.core import nest
 from deepkit.core.aliases import Nest
 from deepkit.core.dtypes import is_float
@@ -85,7 +86,9 @@ class Case:
         """Whether the model's `call` and the loss of `compile` work on the batches as they are."""
         try:
             return bool(self.answers(self.first(2), {}))
-        except (NotImplementedError, TypeError, ValueError):  # its own step does something else
+        except (NotImplementedError, TypeError, ValueError):
+            if is_built_in(type(self.model).train_step):  # or else that does something else
+                raise
             return False
 
     @property
@@ -133,9 +136,9 @@ class Case:
         training: bool = False,
     ) -> list[Answers]:
         """Return each output's predictions beside its targets."""
-        loss, parts, size = loss_of(self.model), [], self.at_once
-        if loss is None or samples.y is None:
+        if (loss := loss_of(self.model)) is None or samples.y is None:
             return []
+        parts, size = [], self.at_once
         for start in range(0, samples.size, size):
             batch = self.first(size, samples.take(slice(start, start + size)))
             with with_weights(weights), visiting(stand_ins):
@@ -208,7 +211,7 @@ class Case:
 
     @cached_property
     def outputs(self) -> list[Answers]:
-        return self.answers(self.held, self.weights)
+        return self.answers(self.held, self.weights) if self.has_usual_loss else []
 
     @cached_property
     def score(self) -> Score | None:
@@ -217,9 +220,8 @@ class Case:
 
     @cached_property
     def validation_score(self) -> Score | None:
-        samples = self.held_validation
-        is_labelled = samples is not None and samples.y is not None and self.score is not None
-        return self.judged(samples, self.weights) if samples and is_labelled else None
+        samples = self.held_validation if self.score else None
+        return self.judged(samples, self.weights) if samples and samples.y is not None else None
 
     @cached_property
     def chance_loss(self) -> float:

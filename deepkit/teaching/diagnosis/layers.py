@@ -18,7 +18,7 @@ from deepkit.teaching.diagnosis.report import Finding
 from deepkit.teaching.diagnosis.scores import CLASSES, YES_OR_NO
 from deepkit.teaching.diagnosis.suspects import CLEARLY, Suspect
 from deepkit.teaching.diagnosis.trials import Change
-from deepkit.teaching.diagnosis.weights import dead_share, names
+from deepkit.teaching.diagnosis.weights import dead_share, line_for, names
 from deepkit.teaching.pages import number
 from deepkit.teaching.watching import Visit, numbers, rms, visiting, with_weights
 
@@ -64,7 +64,7 @@ def collapsed(case: Case) -> Iterator[Suspect]:
         "network is linear.",
         "A linear map of a linear map is just another. Without activations between them, the "
         "layers collapse into one, which can only draw straight lines.",
-        f'layers.{type(visits[0].layer).__name__}(..., activation="relu")',
+        line_for(visits[0]),
     )
     change = Change(stand_ins={visit.layer: _with_relu for visit in visits})
     yield Suspect(finding, change, CLEARLY / 2, is_glaring=True)
@@ -99,7 +99,7 @@ def squashed(case: Case) -> Iterator[Suspect]:
             f"{number(1 / shares[0].y.shape[-1], 2)}. {fading}",
             "A softmax belongs at the very end. In a hidden layer its units compete, so that "
             "little signal passes on and little gradient comes back. Use ReLU there.",
-            'layers.Dense(units, activation="relu")',
+            line_for(shares[0]),
         )
         yield Suspect(finding, Change(stand_ins={v.layer: _with_relu for v in shares}))
     elif len(flat) > 1 and small < large / 10:
@@ -109,7 +109,7 @@ def squashed(case: Case) -> Iterator[Suspect]:
             "The chain rule multiplies their slopes, and a sigmoid's is at most 0.25, so the first "
             "layers hardly learn. Use ReLU, whose slope is 1; in a very deep network, also "
             "BatchNormalization or shortcuts.",
-            'layers.Dense(units, activation="relu")',
+            line_for(flat[0]),
         )
         change = Change(stand_ins={visit.layer: _with_relu for visit in flat})
         yield Suspect(finding, change, is_glaring=small < large / 300)
@@ -120,7 +120,7 @@ def squashed(case: Case) -> Iterator[Suspect]:
             f"{number(rms(numbers(case.at_start.weighted[-1].x)), 2)}. {fading}",
             "Each layer loses a little. Use fewer layers, residual shortcuts, "
             "BatchNormalization, or the initializer that is made for ReLU.",
-            'layers.Dense(units, activation="relu", kernel_initializer="he_normal")',
+            line_for(case.at_start.weighted[1], kernel_initializer="he_normal"),
         )
         yield Suspect(finding, is_glaring=True)
 
@@ -209,7 +209,7 @@ def bottleneck(case: Case) -> Iterator[Finding]:
         f"{after.words}."
     )
     if dead_share(visit) > 0.5:
-        title, fix = "The ReLUs have died", 'layers.Dense(units, activation="leaky_relu")'
+        title, fix = "The ReLUs have died", line_for(visit, activation="leaky_relu")
         evidence += f" {dead_share(visit):.0%} of its units give 0 for every sample."
         cause = (
             "A dead unit has no gradient, and never recovers. Use more units, a leaky ReLU, or a "
@@ -224,18 +224,14 @@ def bottleneck(case: Case) -> Iterator[Finding]:
             "Its output is constant. A normalization or a softmax along an axis of size 1 does "
             "that, and so does a cast of fractions to integers."
         )
-    elif y[0].size < min(x[0].size, 64):
+    elif y[0].size < min(x[0].size, 64) or (visit.kernel is not None and y[0].size < 16):
         title = "A layer is too narrow"
         evidence += f" It turns {x[0].size:,} numbers into {y[0].size}."
         cause = (
             "This bottleneck throws away what the later layers need. Give it more units or "
             "filters, or pool later."
         )
-        fix = (
-            "layers.Dense(64, activation='relu')"
-            if visit.kernel is not None
-            else "layers.Flatten()"
-        )
+        fix = line_for(visit, 64) if visit.kernel is not None else "layers.Flatten()"
     else:
         title, fix = f"{name!r} loses the information", f"# Try the model without {name!r}."
         cause = (

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from deepkit.models.model import Model
 
 _FOR_AN_ELEMENT = 4  # multiply-adds that take as long as any other op on one number
+_IN_A_USERS_OP = 400  # the same for an op from `define_op`, which runs on NumPy
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,11 @@ class Copy:
     @property
     def cost(self) -> float | None:
         """About how many multiply-adds a step is worth, if it is compiled."""
-        return multiply_adds(self._trace.graph, _FOR_AN_ELEMENT) if self._trace else None
+        if self._trace is None:
+            return None
+        graph = self._trace.graph
+        own = [x for n in graph.nodes if not (n.primitive.samples or n.params) for x in n.inputs]
+        return multiply_adds(graph, _FOR_AN_ELEMENT) + _IN_A_USERS_OP * sum(x.size for x in own)
 
     def _step(self, *parts: Nest) -> None:
         model, samples = self.model, Samples(*parts)

@@ -39,7 +39,7 @@ def leak(case: Case) -> Iterator[Finding]:
 
 def _does_worse(case: Case, by: float) -> bool:
     theirs, own = case.validation_score, case.score
-    luck = 1.5 / np.sqrt(case.held_validation.size) if case.held_validation else 0
+    luck = 1.5 / np.sqrt(case.held_validation.size) if theirs and case.held_validation else 0
     return bool(theirs and own and theirs.error > own.error + max(by, luck))
 
 
@@ -159,7 +159,7 @@ def overfitting(case: Case) -> Iterator[Finding]:
         best, last = int(curve.argmin()), float(curve[-max(len(curve) // 10, 2) :].min())
         now = sum(a.loss_of(a.output) for a in case.answers(case.held_validation, {}))
         rise = min(last, now) - curve[best]  # early stopping may have gone back to the best
-        has_risen = rise > max(0.2 * curve[best], 0.06 * case.chance_loss) and _does_worse(
+        has_risen = rise > max(0.2 * curve[best], 0.04 * case.chance_loss) and _does_worse(
             case, 0.03
         )
         evidence += bool(has_risen) * (
@@ -167,12 +167,11 @@ def overfitting(case: Case) -> Iterator[Finding]:
             f"{number(curve[best])}, and has risen to {number(curve[-1])} since."
         )
     history = case.model.history
-    was_stopped = history and len(history.epoch) < history.params["epochs"]  # so they know of it
-    if has_risen or (
-        not was_stopped
-        and _does_worse(case, 0.35)
-        and case.score.error < case.validation_score.error / 2
-    ):
+    # Whoever stops early or trains only a head has applied a remedy, and a gap may remain.
+    was_stopped = history and len(history.epoch) < history.params["epochs"]
+    is_remedied = was_stopped or not all(visit.layer.trainable for visit in case.now.weighted)
+    has_gap = _does_worse(case, 0.35) and case.score.error < case.validation_score.error / 2
+    if has_risen or (has_gap and not is_remedied):
         yield Finding(
             "The model overfits",
             evidence,

@@ -18,11 +18,19 @@ from deepkit.teaching.diagnosis.trials import Change
 from deepkit.teaching.pages import listed, number
 from deepkit.teaching.watching import Visit, numbers, rms
 
-_DEFAULT = "layers.Dense(units, activation)  # with no `kernel_initializer` or `bias_initializer`"
+_DEFAULT = "# Leave out `kernel_initializer` and `bias_initializer`, and make the model anew."
 
 
 def names(visits: list[Visit]) -> str:
     return listed([*dict.fromkeys(repr(visit.layer.name) for visit in visits)])
+
+
+def line_for(visit: Visit, units: int | None = None, activation: str = "relu", **more: str) -> str:
+    """Return the code for a layer of the same kind, with another activation."""
+    if visit.kernel is None:
+        return f"layers.Activation({activation!r})"
+    options = [f"{name}={value!r}" for name, value in {"activation": activation, **more}.items()]
+    return f"layers.{type(visit.layer).__name__}({units or '...'}, {', '.join(options)})"
 
 
 def usual_size(kernel: Variable) -> float:
