@@ -1,5 +1,4 @@
 # %% tags=["script"]
-# mypy: ignore-errors
 import sys
 
 # isort: split
