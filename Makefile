@@ -30,6 +30,7 @@ gpu-check:
 
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/responses.py
 
 gallery: $(VENV)/.has-base
 	cd layers/pictures && for f in ../*.py; do "$(abspath $(BIN))/python" $$f || exit 1; done

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from workloads import MAIN, WORKLOADS, data_for, keras_model
+from workloads import ALL, MAIN, WORKLOADS, data_for, keras_model
 
 
 def best_ms(function: Callable[[], object], number: int) -> float:
@@ -24,7 +24,7 @@ def first_steps(framework: str, name: str, launched: str) -> list[float]:
     from contestant import trainer
 
     epoch, _ = trainer(framework, name)
-    x, y = data_for(WORKLOADS[name]._replace(steps=1))
+    x, y = data_for(ALL[name]._replace(steps=1))
     seconds = []
     for count in (len(x), len(x) * 2 // 3 + 1):
         epoch(x[:count], y[:count])
@@ -102,7 +102,7 @@ def main() -> None:
         "| Seconds to the first step | Empty cache | With a ragged batch | Warm cache | PyTorch |"
     )
     print("|---" * 5 + "|")
-    for name in MAIN:
+    for name in [*MAIN, "resnet50", "densenet121"]:
         with tempfile.TemporaryDirectory() as cache:
             (cold, ragged), (warm, _), (theirs, _) = (
                 apart(first_steps, framework, name, time.time(), DEEPKIT_CACHE=cache)

@@ -166,6 +166,35 @@ def mobilenet_v2() -> nn.Module:
     return _classified(1280, *body, _conv(channels, 1280, 1), nn.ReLU6(inplace=True))
 
 
+def _activated(channels: int) -> list[nn.Module]:
+    return [nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+
+
+class _Growing(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        narrow, new = (
+            nn.Conv2d(channels, 128, 1, bias=False),
+            nn.Conv2d(128, 32, 3, 1, 1, bias=False),
+        )
+        self.main = nn.Sequential(*_activated(channels), narrow, *_activated(128), new)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.cat([x, self.main(x)], 1)
+
+
+def densenet121() -> nn.Module:
+    body, channels = [_conv(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)], 64
+    for stage, blocks in enumerate((6, 12, 24, 16)):
+        if stage:
+            body += [nn.Conv2d(channels, channels // 2, 1, bias=False), nn.AvgPool2d(2)]
+            channels //= 2
+        body += [_Growing(channels + 32 * block) for block in range(blocks)]
+        channels += 32 * blocks
+        body += _activated(channels)
+    return _classified(channels, *body)
+
+
 def as_tensor(array: np.ndarray, device: str = "cpu") -> torch.Tensor:
     tensor = torch.from_numpy(array).to(device)
     return tensor.permute(0, 3, 1, 2) if array.ndim == 4 else tensor

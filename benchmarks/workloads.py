@@ -39,7 +39,8 @@ WORKLOADS |= {
     "mobilenet_v2": Workload((96, 96, 3), 16, 10, application="MobileNetV2"),
 }
 FOR_GPUS = {"resnet50_224": Workload((224, 224, 3), 64, 8, application="ResNet50")}
-ALL = WORKLOADS | FOR_GPUS
+FOR_STARTING = {"densenet121": Workload((96, 96, 3), 16, 1, application="DenseNet121")}
+ALL = WORKLOADS | FOR_GPUS | FOR_STARTING
 
 
 def data_for(workload: Workload) -> tuple[np.ndarray, np.ndarray]:
