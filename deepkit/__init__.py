@@ -68,7 +68,7 @@ if TYPE_CHECKING:
     from deepkit.optimizers import Optimizer
     from deepkit.regularizers import Regularizer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 sys.meta_path.append(Finder())
 hooks.backward, hooks.kernel = backward, by_kernel

@@ -84,7 +84,7 @@ class name_scope:
         owners.reset(self._token)
 
 
-class StatelessScope(Substitution):
+class StatelessScope:
     """In its block, variables have the values in `state_mapping`, and assignments don't last.
 
     With `collect_losses`, `losses` holds what layers gave to `add_loss` once the block has ended.
@@ -101,11 +101,11 @@ class StatelessScope(Substitution):
         state_mapping: Iterable[tuple[Variable, TensorLike]] | None = None,
         collect_losses: bool = False,
     ) -> None:
-        super().__init__()
         pairs = list(state_mapping or ())
         if not all(isinstance(variable, Variable) for variable, _ in pairs):
             raise ValueError("`state_mapping` holds pairs of a Variable and its value.")
-        self.give([variable for variable, _ in pairs], [value for _, value in pairs])
+        self._level = Substitution()
+        self._level.give([variable for variable, _ in pairs], [value for _, value in pairs])
         self.losses: list[Tensor] = []
         self._pass = forward_pass() if collect_losses else None
 
@@ -113,14 +113,15 @@ class StatelessScope(Substitution):
         if self._pass is not None:
             self._added = self._pass.__enter__().losses
             self._before = len(self._added)
-        return super().__enter__()
+        self._level.__enter__()
+        return self
 
     def __exit__(self, *exception: Any) -> None:
-        super().__exit__(*exception)
+        self._level.__exit__(*exception)
         if self._pass is not None:
             self.losses = self._added[self._before :]
             self._pass.__exit__(None, None, None)
 
     def get_current_value(self, variable: Variable) -> Tensor | None:
         """Return what the block gave or assigned to a variable, or None."""
-        return self.writes.get(variable)
+        return self._level.writes.get(variable)

@@ -57,8 +57,8 @@ def signature_of(thing):
 
 
 def _members(cls, public):
-    """Yield what a class has that none of its public bases has in the same way."""
-    bases = [base for base in cls.__mro__[1:] if base in public]
+    """Yield what a class has that none of its public or built-in bases has in the same way."""
+    bases = [base for base in cls.__mro__[1:] if base in public or base.__module__ == "builtins"]
     for name in dir(cls):
         found = inspect.getattr_static(cls, name)
         is_inherited = any(inspect.getattr_static(base, name, None) is found for base in bases)
