@@ -15,6 +15,7 @@ check: $(VENV)/.has-check
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m slow
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/oracle tests/distribution
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/gpu
 	$(BIN)/python -m pytest -q tests/pretrained

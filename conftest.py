@@ -1,6 +1,7 @@
 """Settings for all tests, the examples in docstrings included."""
 
 import contextlib
+import gc
 import importlib.util
 import os
 import sys
@@ -27,6 +28,15 @@ if sys.version_info >= (3, 14) and not importlib.util.find_spec("farmhash"):
     for _name in ("farmhash", "siphashc"):
         sys.modules[_name] = types.ModuleType(_name)
         vars(sys.modules[_name]).update(Fingerprint64=_needs_hashing, siphash=_needs_hashing)
+
+
+def pytest_configure():
+    # Workers inherit this. Beside each other, BLAS' idle threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through thousands of tests
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -13,7 +13,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # For each job: the extra that it needs, and what it runs.
 JOBS = {
     "demo": ("base", ["deepkit", "demo"]),
-    "test": ("test", ["pytest", "-q", "-n", "auto", "--maxprocesses", "4"]),
+    "test": ("test", ["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "-m", "not slow"]),
 }
 
 

@@ -80,6 +80,7 @@ def vivid(model, rng):
 
 
 @pytest.mark.parametrize("name", ["DenseNet121", "NASNetMobile", "ConvNeXtTiny"])
+@pytest.mark.slow
 def test_channels_first_gives_the_same_features_where_keras_has_none(name, rng):
     make = functools.partial(getattr(applications, name), include_top=False, weights=None)
     x, last = rng.uniform(0, 255, (2, 33, 64, 3)), vivid(make(input_shape=(33, 64, 3)), rng)

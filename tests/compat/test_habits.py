@@ -8,6 +8,7 @@ from tests.helpers import run_switched
 
 
 @pytest.mark.parametrize("name", ["habits", "paths"])
+@pytest.mark.slow
 def test_in_a_process_that_is_switched_over(name):
     run_switched(name)
 

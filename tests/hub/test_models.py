@@ -109,6 +109,7 @@ def test_saved_models_open_whole_without_the_hub_or_its_libraries(tmp_path):
 
 
 @each([tiny.resnet, tiny.dinov2, tiny.bert, tiny.distilbert])
+@pytest.mark.slow
 def test_a_new_head_is_fine_tuned(family, tmp_path):
     tiny.write(tmp_path, family)
     model, x, y = hub.load(tmp_path, labels=["no", "yes"]), tiny.sample(family, 4), np.arange(4) % 2

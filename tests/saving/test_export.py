@@ -56,6 +56,7 @@ def test_benchmark_workloads(name, exported, rng):
         assert_close(run(x), model.predict(x, verbose=0), 1e-4)
 
 
+@pytest.mark.slow
 def test_the_layers_of_the_table(exported, rng):
     inputs, outputs, arrays = [], [], []
     for case in rows("LAYERS"):

@@ -264,6 +264,7 @@ KILLED = """
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_run_that_is_killed_thirty_times(tmp_path):
     code = textwrap.dedent(KILLED).replace("sys.argv[1]", repr(str(tmp_path)))
     # The last kill waits for step 29, so the backup is of step 24 or later on any machine.
