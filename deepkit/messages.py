@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import logging
 import sys
-from typing import TextIO
+from typing import Any, TextIO
 
 from deepkit.core.world import world
 
 _is_interactive = True
+
+
+def ipython_shell() -> Any:
+    """Return the running IPython, or None, without importing it. A notebook's has a `kernel`."""
+    module = sys.modules.get("IPython")
+    return module and module.get_ipython()
 
 
 def showable(text: str, file: TextIO | None = None) -> str:

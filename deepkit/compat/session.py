@@ -6,10 +6,11 @@ import sys
 from typing import Any
 
 from deepkit.compat import advice
+from deepkit.messages import ipython_shell
 
 
 def join_notebook() -> None:
-    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+    if shell := ipython_shell():
         if _advise not in shell.events.callbacks["post_run_cell"]:
             shell.events.register("post_run_cell", _advise)
         shell.register_magic_function(_choose_version, magic_name="tensorflow_version")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
-import sys
 import textwrap
 from collections.abc import Mapping
 from typing import Any
 
 from deepkit.core.errors import one_of
+from deepkit.messages import ipython_shell
 
 # Notebooks name a topic and not a function, so they outlive a move of deepkit's private code.
 _SOURCES = {
@@ -40,13 +40,9 @@ _SOURCES = {
 }
 
 
-def _in_notebook() -> bool:
-    return "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None
-
-
 def tell(text: str, kind: str, rich: str) -> None:
     """Print `text`. A notebook shows `rich` instead, whose media type is `kind`."""
-    if _in_notebook():
+    if ipython_shell():
         from IPython.display import display
 
         display({"text/plain": text, kind: rich}, raw=True)
@@ -62,7 +58,7 @@ def show(thing: Any, name: str = "picture") -> None:
     a report
     """
     is_figure = hasattr(thing, "savefig")
-    if _in_notebook():
+    if ipython_shell():
         from IPython.display import display
 
         display(thing)

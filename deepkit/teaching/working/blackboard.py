@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -18,7 +17,7 @@ from deepkit.core.variable import Variable
 from deepkit.data.streams import is_stream
 from deepkit.layers.basic.affine import Affine
 from deepkit.layers.basic.dense import Dense
-from deepkit.messages import say
+from deepkit.messages import ipython_shell, say
 from deepkit.teaching.pages import Block, Code, Heading, Page, Paragraph, Picture, number
 from deepkit.teaching.watching import check_compiled, untouched
 from deepkit.teaching.working.arrays import drawn, equation, is_small
@@ -211,7 +210,7 @@ class Working(Page):
         return f"<Working of a step through {len(self._step.stages)} layers, loss {self.loss:.4f}>"
 
     def _show(self, print_fn: Callable[[str], Any] | None) -> None:
-        shell: Any = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        shell = ipython_shell()
         if print_fn is None and hasattr(shell, "kernel"):
             self._ipython_display_()
             self._shown_in = shell.execution_count
@@ -220,10 +219,9 @@ class Working(Page):
 
     def _ipython_display_(self) -> None:
         """The cell that made it has shown it already."""
-        from IPython import get_ipython
         from IPython.display import display
 
-        shell: Any = get_ipython()
+        shell = ipython_shell()
         if hasattr(shell, "kernel") and shell.execution_count != self._shown_in:
             display({"text/html": self._repr_html_(), "text/plain": str(self)}, raw=True)
 
