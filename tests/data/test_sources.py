@@ -58,7 +58,7 @@ def test_any_damaged_byte_is_found_and_can_be_passed_over(tmp_path):
         "é\n\nb".encode(),
         "é\r\n\r\nb\r\n".encode("utf-8-sig"),
         "é\r\rb".encode(),
-        gzip.compress("é\n\nb\n".encode()),
+        gzip.compress("é\n\nb\n".encode(), mtime=0),  # or the time is part of the name
     ],
 )
 def test_lines_however_they_were_saved(content, tmp_path):
