@@ -128,7 +128,7 @@ def make_program(
 ) -> Program:
     """Prepare `graph`, whose last inputs are `reads` and whose last outputs go to `writes`.
 
-    If it is for a ragged batch, the usual one is `scale` times as large.
+    It is laid out as for the usual batch, which is `scale` times as large.
     """
     if any(variable.dtype == STRING for variable in writes):
         return _WithLateWrites(graph, reads, writes, choices)

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import enum
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ from deepkit.core.tensor import Shape
 VIEWS = frozenset({"reshape", "permute", "broadcast", "slice", "unfold", "iota", "scaled"})
 VIEWS |= {"pieces"}
 CONTRACTIONS = frozenset({"matmul", "conv", "conv_input_grad", "partial_kernel_grad"})
-CONTRACTIONS |= {"winograd_conv", "winograd_kernel_grad"}
+CONTRACTIONS |= {"partial_weight_grad", "sharded_matmul", "winograd_conv", "winograd_kernel_grad"}
 LIBRARY_CALLS = frozenset({"gemm", "cudnn"})  # on a GPU
 SCATTER = "scatter_add"  # its loop goes through its operand, so no other op can share it
 _SAME_PLACE = frozenset({"cast", "check_range", "copy"})
@@ -44,6 +45,7 @@ MAX_NODES, MAX_DEPTH = 96, 32
 _LARGE = 4096  # elements, from which on memory matters more than code
 
 _Test = Callable[[Node], bool]
+_size = operator.attrgetter("size")
 
 
 class Use(enum.Enum):
@@ -132,10 +134,10 @@ class _Site(NamedTuple):
     path: Any  # None for the group's own position
 
 
-def _is_cheap(node: Node) -> bool:
+def is_cheap(node: Node, size_of: Callable[[Value], int] = _size) -> bool:
     """Say whether an op may be computed again wherever it is needed, rather than be stored."""
     large = [x for x in node.inputs if x.size == node.output.size]
-    if node.name not in _CHEAP or node.output.size < _LARGE or len(large) > 1:
+    if node.name not in _CHEAP or size_of(node.output) < _LARGE or len(large) > 1:
         return False
     return all(x.node is not None and x.dtype.itemsize <= node.output.dtype.itemsize for x in large)
 
@@ -148,7 +150,7 @@ class Rules(NamedTuple):
     """What a back end says of an op."""
 
     is_native: _Test  # it has a kernel
-    may_repeat: _Test = _is_cheap
+    may_repeat: _Test = is_cheap
     may_nest: _Test = (
         _is_short  # inside a reduction or a concatenation, where threads don't share it
     )

@@ -21,7 +21,7 @@ from deepkit.ops.arrays.slicing import embed
 # Halves are widened before that, unless there is a rewrite for "<name> of halves".
 Rewrite = Callable[..., Any]
 
-_OPTIONAL = ("cropping", "patches", "upsampling", "winograd")
+_OPTIONAL = ("cropping", "patches", "sharding", "upsampling", "winograd")
 
 
 def is_switched_off(rewrite: str) -> bool:

@@ -6,13 +6,14 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 from deepkit.compiler.fusion import Dependencies, Group, Rules, fuse
 from deepkit.core.graph import Graph, Node, Value
 from deepkit.core.primitive import Primitive
 from deepkit.core.variable import Variable
 
-_copy = Primitive("copy", forward=lambda xp, x: x, keeps_halves=True, shape=lambda x: x.shape)
+copy = Primitive("copy", forward=lambda xp, x: x, keeps_halves=True, shape=lambda x: x.shape)
 
 
 @dataclass
@@ -47,8 +48,14 @@ def batch_size_of(arguments: Sequence[Value]) -> int:
     return next((value.shape[0] for value in arguments if value.shape), 0)
 
 
+def usual_size(x: Value, batch_size: int, scale: Fraction) -> int:
+    """Guess the size of `x` for a batch that is `scale` times as large."""
+    follows = batch_size and x.shape and (x.shape[0] % batch_size == 0 or batch_size in x.shape[:2])
+    return int(x.size * scale) if follows else x.size
+
+
 def _copy_of(value: Value) -> Node:
-    node = Node(_copy, (value,), {})
+    node = Node(copy, (value,), {})
     node.outputs = (Value(value.shape, value.dtype, node),)
     return node
 
@@ -98,8 +105,8 @@ def make_plan(graph: Graph, reads: list[Variable], writes: list[Variable], rules
         in_place = old is None or writer.loads.get(old, True)
         overwrites_safely = writer.native and not writer.may_fail and in_place
         if not overwrites_safely or any(dependencies.precedes(writer, group) for group in first):
-            copy = _copy_of(new)
-            writer, new = Group([copy], [copy.output], {new: True}), copy.output
+            node = _copy_of(new)
+            writer, new = Group([node], [node.output], {new: True}), node.output
             groups.append(writer)
             dependencies.add(writer)
         first = [group for group in first if group is not writer]

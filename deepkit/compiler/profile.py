@@ -76,8 +76,8 @@ def _operations(node: Node | None) -> int:
     """Count a contraction's multiplications and additions, those with padding included."""
     if node is None:
         return 0
-    if node.name == "matmul":
-        return 2 * node.output.size * node.inputs[0].shape[-1]
+    if node.name.endswith("matmul"):
+        return 2 * node.output.size * node.inputs[0].shape[-1] // node.params.get("count", 1)
     if node.name.startswith("winograd"):  # the products that it does, not those that it stands for
         x, y = node.inputs[0], node.output if node.name == "winograd_conv" else node.inputs[1]
         m = node.params["m"]
@@ -87,6 +87,7 @@ def _operations(node: Node | None) -> int:
         "conv": (node.output, node.inputs[1]),
         "conv_input_grad": node.inputs,
         "partial_kernel_grad": (node.inputs[1], node.output),
+        "partial_weight_grad": (node.inputs[1], node.output),
     }[node.name]
     return 2 * images.size * math.prod(kernel.shape[kernel.ndim - images.ndim : -1])
 

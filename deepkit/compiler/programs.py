@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from deepkit.compiler.backends import ON_CPU, Choices, Program, choices_for, make_program
+from deepkit.compiler.cpu.target import thread_count
 from deepkit.compiler.plan import batch_size_of
 from deepkit.compiler.replay import Replay
 from deepkit.compiler.trace import Trace
@@ -23,6 +24,9 @@ from deepkit.core.variable import largest_of
 BREAK_EVEN = 16
 _AT_ONCE, _KEPT = 4, 64  # graphs: for each kind of argument, and for each function
 _MOST_RAGGED = 256  # a batch that is smaller by more than this factor is planned for itself
+# With fewer samples than these, in all or for each thread, a layout is slow for a larger batch.
+_AMPLE_BATCH, _AMPLE_SHARE = 32, 4
+_FEWEST_SAMPLES = 4
 
 
 class Executable:
@@ -71,14 +75,19 @@ class Executables:
 
     def __init__(self) -> None:
         self._known: list[tuple[Hashable, Executable]] = []
-        self._usual_batch = 0
+        self._usual_batches: dict[Hashable, int] = {}  # by the shapes apart from the batch
 
     def _scale_for(self, trace: Trace) -> Fraction:
-        """Where a step writes, as those of `fit` do, a smaller batch is likely a ragged one."""
-        size = batch_size_of(trace.tracer.arguments) if trace.writes else 0
-        self._usual_batch = max(self._usual_batch, size)
-        is_ragged = size and self._usual_batch <= _MOST_RAGGED * size
-        return Fraction(self._usual_batch, size) if is_ragged else Fraction(1)
+        """Return the usual batch over this one, if this can be laid out as that is, or else 1."""
+        arguments = trace.tracer.arguments
+        size = batch_size_of(arguments)
+        others = tuple(x.shape[x.shape[:1] == (size,) :] for x in arguments)
+        usual = self._usual_batches.setdefault(others, size)
+        if size > usual and usual < max(_AMPLE_BATCH, _AMPLE_SHARE * thread_count()):
+            self._usual_batches[others] = usual = size
+        is_single = size < _FEWEST_SAMPLES and not trace.writes  # somebody waits for each answer
+        is_alike = size and not is_single and usual <= _MOST_RAGGED * size
+        return Fraction(usual, size) if is_alike else Fraction(1)
 
     def find(self, trace: Trace, shapes: Hashable, at_once: bool) -> tuple[Executable, list[Array]]:
         """Return what runs a trace, and the arguments to give it after the call's own."""

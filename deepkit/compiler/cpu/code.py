@@ -199,28 +199,33 @@ class Code(LoopCode):
 
     @contextlib.contextmanager
     def loop(
-        self, start: Index | int, stop: Index | int, step: int = 1, in_share: bool = False
+        self, start: Index | int, stop: Index | int, step: Index | int = 1, in_share: bool = False
     ) -> Iterator[Index]:
         """`for index in range(start, stop, step)`."""
-        start, stop = ZERO + start, ZERO + stop
+        start, stop, step = ZERO + start, ZERO + stop, ZERO + step
         length = stop - start
-        if not length.terms and 0 < length.constant <= step and not in_share:
+        if not length.terms and 0 < length.constant <= step.low and not in_share:
             yield start
             return
         limit, counter = self.word(stop), Cell(self.word(start))
         with self.when(length.low > 0 or self.word(start) < limit), self.repeat() as again:
             value = counter.get()
-            last = stop.high - 1 if start.terms else start.low + (length.high - 1) // step * step
+            last = stop.high - 1
+            last -= 0 if start.terms or step.terms else (length.high - 1) % step.constant
             yield self.index(value, start.low, last, in_share)
-            following = self.compute(f"add nsw {value}, {step}", WORD)
+            following = self.compute(f"add nsw {value}, {self.word(step).name}", WORD)
             counter.set(following)
             again.set(following < limit)
 
-    def strides(self, count: int, most: int) -> Iterator[Index]:
+    def strides(self, count: Index | int, most: int) -> Iterator[Index]:
         """Visit `range(count)` in a loop whose body is written out up to `most` times."""
-        times = next(n for n in range(most, 0, -1) if count % n == 0)
-        with self.loop(0, count, times) as first:
+        end = ZERO + count  # if it is known only at run time, a second loop takes what is left
+        times = most if end.terms else next(n for n in range(most, 0, -1) if end.low % n == 0)
+        with self.loop(0, end - (times - 1), times) as first:
             yield from (first + n for n in range(times))
+        if end.terms and times > 1:
+            with self.loop(self.divide(end, times)[0] * times, end) as rest:
+                yield rest
 
     def blocks(
         self, size: int, width: int, start: Index | int = 0, stop: Index | None = None

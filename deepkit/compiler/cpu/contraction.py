@@ -2,8 +2,8 @@
 
 A tile of the result, a few rows by a panel of a few vectors, stays in registers. For each step of
 the depth it loads the panel's vectors of `right`, and multiplies them by one number of `left` per
-row. Tiles side by side form a band, to which the rest of the group (bias, activation, an
-optimizer's update) is then applied, row by row.
+row. The rest of the group (bias, activation, an optimizer's update) is then applied to the tile,
+row by row.
 """
 
 from __future__ import annotations
@@ -24,7 +24,6 @@ from deepkit.core.graph import Node
 
 _PACKED_BYTES = 256 * 1024  # how much of `right` is used at once: it should stay in the L2 cache
 _KEPT_BYTES = 4 * 2**20  # how much of it each task may keep packed
-_BAND_COLUMNS = 512  # so that a band stays in the L1 cache
 _WORTH_PACKING = 4  # panels that read the same rows of `left`
 _TILES_PER_PACKING = 48  # beside so many, packing costs little
 _LINE_BYTES = 64
@@ -33,6 +32,11 @@ _MAX_ROWS = 8  # each needs a register for its address
 
 def _ceil(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def _even_part(count: int, most: int) -> int:
+    """Return the size of the fewest parts of `count` that are alike and no larger than `most`."""
+    return _ceil(count, _ceil(count, max(most, 1)))
 
 
 def choose_tile(rows: int, vectors: int, registers: int, heights: Sequence[int]) -> tuple[int, int]:
@@ -57,7 +61,7 @@ class Contraction:
         self.result, self.dtype = node.output, node.output.dtype
         self.lanes, threads = kernel.target.lanes(self.dtype), kernel.target.threads
         self.rows, self.depth = math.prod(product.rows), math.prod(product.usual_depth)
-        # The shape of the loops is chosen for the usual batch, so a ragged one needs no new code.
+        # The shape of the loops is chosen for the usual batch, so another one needs no new code.
         self.rows_are_samples = not product.left_is_transposed and kernel.follows_batch(self.rows)
         self.scale = kernel.scale if self.rows_are_samples else 1
         self.usual_rows = int(self.rows * self.scale)
@@ -77,21 +81,18 @@ class Contraction:
         self.height, self.vectors = choose_tile(rows, own, registers, heights)
         self.width = self.vectors * self.lanes
         self.panels = _ceil(product.columns, self.width)
-        panel_bytes = self.depth * self.width * self.dtype.itemsize
+        self.tile = self.code.reserve(f"[{self.height * self.width} x {type_name(self.dtype)}]")
         own = _ceil(self.panels, threads) if self.split == "columns" else self.panels
-        at_once = max(min(_PACKED_BYTES // panel_bytes, _BAND_COLUMNS // self.width, own), 1)
-        self.panels_at_once = _ceil(own, _ceil(own, at_once))
-        self.band_width = self.panels_at_once * self.width
-        self.band = self.code.reserve(
-            f"[{self.height * self.band_width} x {type_name(self.dtype)}]"
+        term_bytes = self.width * self.dtype.itemsize
+        usual_at_once, self.panels_at_once = (
+            _even_part(own, _PACKED_BYTES // (depth * term_bytes))
+            for depth in (self.depth, math.prod(product.depth))
         )
 
         is_reused = self.split == "samples" or product.right in kernel.steady
-        self.keeps = (
-            is_reused and math.prod(product.shared) == 1 and own * panel_bytes <= _KEPT_BYTES
-        )
-        self.keeps &= self.split != "shared"
-        self.packs_left = product.left_is_transposed and self.panels_at_once >= _WORTH_PACKING
+        self.keeps = is_reused and math.prod(product.shared) == 1 and self.split != "shared"
+        self.keeps &= own * self.depth * term_bytes <= _KEPT_BYTES
+        self.packs_left = product.left_is_transposed and usual_at_once >= _WORTH_PACKING
         room = own if self.keeps else self.panels_at_once
         self.packing = Packing(product, self.lanes, self.vectors, room, self.height, self.keeps)
         kernel.per_task = self.result if isinstance(product, KernelGrad) else None
@@ -101,9 +102,11 @@ class Contraction:
             kernel.grain = self.height * (1 if self.keeps else _TILES_PER_PACKING)
         elif self.split == "columns":  # kept panels are those of a task's first call: it has one
             kernel.grain = self.panels if self.keeps else self.panels_at_once
+        else:
+            kernel.grain = product.together
         kernel.cycles = self.result.size / self.lanes * math.prod(product.depth) / 2
         if isinstance(product, KernelGrad):
-            kernel.cycles *= product.shared[0] / threads
+            kernel.cycles *= product.shared[0] / product.together / threads
 
     def _choose_split(self) -> str:
         """Threads share out whatever lets each copy the least of `right`, samples if possible."""
@@ -128,25 +131,28 @@ class Contraction:
     def emit(self) -> None:
         code, product, packing = self.code, self.product, self.packing
         first_row, end_row = self._range("rows", self.rows)
-        if self.split == "columns" and self.rows_are_samples:
+        if self.split in ("columns", "shared") and self.rows_are_samples:
             end_row = self.kernel.at_run_time(self.rows)
         elif self.split == "samples":
             per_sample = self.rows // product.rows[0]
             first_row, end_row = (n * per_sample for n in self.kernel.divide_into(product.rows[0]))
         first_panel, end_panel = self._range("columns", self.panels)
+        at_once: Index | int = self.panels_at_once
+        if product.sums_samples:
+            at_once = self.kernel.at_run_time(self.panels_at_once)
         with self._shared() as shared:
             if self.keeps:
                 with packing.if_stale():
                     packing.fill_right(shared, first_panel, end_panel)
-            with code.loop(first_panel, end_panel, self.panels_at_once) as first:
-                end = code.minimum(first + self.panels_at_once, end_panel)
+            with code.loop(first_panel, end_panel, at_once) as first:
+                end = code.minimum(first + at_once, end_panel)
                 if not self.keeps:
                     packing.fill_right(shared, first, end)
                 with code.loop(first_row, end_row, self.height) as top:
                     packed_from = first_panel if self.keeps else first
-                    self._bands(shared, top, end_row, first, end, packed_from)
+                    self._tiles(shared, top, end_row, first, end, packed_from)
 
-    def _bands(
+    def _tiles(
         self, shared: Position, top: Index, end_row: Index, first: Index, end: Index, origin: Index
     ) -> None:
         """Compute panels `first` to `end` of a tile's rows. The packed ones begin at `origin`."""
@@ -159,10 +165,9 @@ class Contraction:
                 self.packing.fill_left(shared, rows, place)
             with code.loop(first, end) as panel:
                 self._fetch_ahead(shared, rows, place, panel)
-                self._multiply(shared, rows, place, panel - origin, panel - first)
-            with code.loop(top, bottom) as row:
-                start = (row - top) * self.band_width
-                self._finish(shared, self._position(row), place, first, end, start)
+                self._multiply(shared, rows, place, panel - origin)
+                with code.loop(top, bottom) as row:
+                    self._finish(shared, self._position(row), place, panel, row - top)
 
     def _fetch_ahead(
         self, shared: Position, rows: list[Position], place: Position, panel: Index
@@ -190,18 +195,22 @@ class Contraction:
                 yield position
             return
         share = self.kernel.divide_into(sizes[0])
-        with self.code.loop(*share, in_share=True) as first, self.code.loops(sizes[1:]) as others:
+        with (
+            self.code.loop(*share, self.product.together, in_share=True) as first,
+            self.code.loops(sizes[1:]) as others,
+        ):
             yield (first, *others)
 
     def _multiply(
-        self, shared: Position, rows: list[Position], place: Position, packed: Index, banded: Index
+        self, shared: Position, rows: list[Position], place: Position, packed: Index
     ) -> None:
-        """Sum over the depth in registers, and leave the sums in `self.band`."""
+        """Sum over the depth in registers, and leave the sums in `self.tile`."""
         code, zero = self.code, self.code.constant(0, self.dtype, self.lanes)
         pairs = list(itertools.product(range(self.height), range(self.vectors)))
         sums = {pair: Cell(zero) for pair in pairs}
         if self.height < self.vectors:  # the shorter side is held in registers, the other streams
             pairs.sort(key=lambda pair: pair[1])
+        start = self.packing.start_of(packed)
         for depth, positions in self.product.terms(shared, rows, place):
             left: dict[int, Vector] = {}
             right: dict[int, Vector] = {}
@@ -211,34 +220,28 @@ class Contraction:
                 elif row not in left:
                     left[row] = self.elements.at(self.product.left, positions[row])
                 if vector not in right:
-                    right[vector] = self.packing.right(packed, depth, vector)
+                    right[vector] = self.packing.right(start, depth, vector)
                 cell = sums[row, vector]
                 cell.set(left[row].spread(self.lanes).fma(right[vector], cell.get()))
         for (row, vector), cell in sums.items():
-            offset = row * self.band_width + vector * self.lanes
-            code.store(self.band, banded * self.width + offset, cell.get())
+            code.store(self.tile, ZERO + row * self.width + vector * self.lanes, cell.get())
 
     def _finish(
-        self,
-        shared: Position,
-        row: Position,
-        place: Position,
-        first: Index,
-        end: Index,
-        start: Index,
+        self, shared: Position, row: Position, place: Position, panel: Index, in_tile: Index
     ) -> None:
-        """Compute and store the group's outputs for the row of the band that begins at `start`."""
+        """Compute and store the group's outputs for one of a tile's rows."""
         code, product, shape = self.code, self.product, self.result.shape
         is_light = len(self.kernel.group.nodes) <= 10 and self.vectors % 2 == 0
         is_light &= product.columns % (2 * self.lanes) <= self.lanes
         step = self.lanes * (2 if is_light else 1)
-        blocks = first * (self.width // step), end * (self.width // step)
+        blocks = panel * (self.width // step), (panel + 1) * (self.width // step)
         # A stride that doesn't divide an image leaves its last rows with fewer places.
         pixel = product.in_result(shared, row, place, ZERO)[1 : 1 + len(place)]
         with code.when(*itertools.chain.from_iterable(map(code.within, pixel, shape[1:]))):
             for block, lanes in code.blocks(product.columns, step, *blocks):
                 column = (block * step).across_lanes()
-                sums = code.load(self.band, start + column - first * self.width, self.dtype, lanes)
+                offset = column + (in_tile - panel) * self.width
+                sums = code.load(self.tile, offset, self.dtype, lanes)
                 position = product.in_result(shared, row, place, column)
                 if self.kernel.per_task:
                     where = self.kernel.locate(self.result, position, shape)

@@ -11,14 +11,15 @@ from deepkit.compiler.cpu.code import WORD, Code, Pointer
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.cpu.vector import Vector
 from deepkit.compiler.fusion import Group
-from deepkit.compiler.loops.index import Index, flat_index
+from deepkit.compiler.loops.index import ZERO, Index, flat_index
+from deepkit.compiler.plan import usual_size
 from deepkit.core.graph import Value
 
 FAULT = Value((), np.dtype("int64"))  # set by a kernel that meets an index out of range
-# Not addresses but numbers: stamps that change with each step and with the steady values, and
-# the batch size.
-STEP, STEADY, BATCH = Value((), WORD), Value((), WORD), Value((), WORD)
-SPECIAL = (FAULT, STEP, STEADY, BATCH)
+SIZES = Value((), WORD)  # where the kernel's own `sizes` lie
+# Not addresses but numbers: stamps that change with each step, and with the steady values.
+STEP, STEADY = Value((), WORD), Value((), WORD)
+SPECIAL = (FAULT, SIZES, STEP, STEADY)
 _FEWEST_SAMPLES, _UNBOUNDED = 4, 2**40
 
 
@@ -40,9 +41,10 @@ class Kernel:
         self.group, self.target, self.code = group, target, Code()
         self.batch_size, self.steady = batch_size, steady  # what stays the same from step to step
         self.streamed = streamed  # results too large for the cache, which no kernel reads
-        self.scale = scale  # the usual batch over this one. A ragged batch is laid out as that is
+        self.scale = scale  # the usual batch over this one. Any other is laid out as that is
         self.pointers: dict[Value, Pointer] = {}  # in the order in which they are passed
-        self.units = 1
+        self.sizes: list[int] = []  # what the code reads as it runs
+        self.units, self.end = 1, ZERO + 1  # in all; and where one call's share of them ends
         self.grain = 1  # it is fastest on a multiple of this many units
         self.cycles = 0.0  # a rough cost of all the units
         self.scratch: Value | None = None  # memory for the kernel's own use
@@ -54,18 +56,24 @@ class Kernel:
         """Set the number of units, and return the range of them that one call computes."""
         self.units = units
         begin, end = (Vector(self.code, name, WORD) for name in ("%begin", "%end"))
-        return self.code.index(begin, 0, units - 1), self.code.index(end, 1, units)
+        self.end = self.code.index(end, 1, units)
+        return self.code.index(begin, 0, units - 1), self.end
 
     def follows_batch(self, size: int) -> bool:
         """Guess whether a size is so much for each sample. A wrong guess only costs a compile."""
         return self.batch_size * self.scale >= _FEWEST_SAMPLES and size % self.batch_size == 0
 
+    def usual_size(self, x: Value) -> int:
+        return usual_size(x, self.batch_size, self.scale)
+
     def number(self, value: Value) -> Vector:
         return self.code.compute(f"ptrtoint ptr {self.pointer(value)} to i64", WORD)
 
     def at_run_time(self, size: int) -> Index:
-        """Return a size that follows the batch, so that the code holds for any batch size."""
-        return self.code.index(self.number(BATCH), 1, _UNBOUNDED) * (size // self.batch_size)
+        """Keep a size out of the code, so that the same code holds for any batch."""
+        word = self.code.load(self.pointer(SIZES), ZERO + len(self.sizes), WORD)
+        self.sizes.append(size)
+        return self.code.index(word, 1, _UNBOUNDED)
 
     def pointer(self, value: Value) -> Pointer:
         if value not in self.pointers:

@@ -16,7 +16,7 @@ from deepkit.compiler.cpu.target import Target
 from deepkit.core.graph import Value
 
 _WORTH_OPTIMIZING = 100  # cycles; LLVM takes half as long if it needn't try
-_FIELDS = ("units", "grain", "cycles", "keeps_scratch")
+_FIELDS = ("sizes", "units", "grain", "cycles", "keeps_scratch")
 
 _known: dict[str, dict[str, Any]] = {}
 

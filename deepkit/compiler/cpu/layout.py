@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from deepkit.compiler import memory
+from deepkit.compiler.cpu.kernel import SIZES
 from deepkit.compiler.cpu.schedule import Stage
 from deepkit.compiler.fusion import Group
 from deepkit.core.graph import Value
@@ -50,8 +52,11 @@ class Layout:
                 for step in steps
             ]
         )
-        # The arena starts with a region for each task, for what never leaves a stage.
         kernels = [kernel for step in steps if isinstance(step, Stage) for kernel in step.kernels]
+        self.sizes = np.array([size for kernel in kernels for size in kernel.sizes], SIZES.dtype)
+        starts = itertools.accumulate((len(k.sizes) * SIZES.nbytes for k in kernels), initial=0)
+        self._sizes_at = dict(zip(kernels, starts, strict=False))
+        # The arena starts with a region for each task, for what never leaves a stage.
         kept = {k.scratch: k.scratch.nbytes for k in kernels if k.scratch and k.keeps_scratch}
         offsets, kept_bytes = memory.pack(kept, dict.fromkeys(kept, (0, 0)))
         private = {x: Location(ARENA, at) for x, at in offsets.items()}
@@ -100,6 +105,8 @@ class Layout:
                     if value is kernel.per_task:
                         row = value.nbytes // value.shape[0]
                         location = location._replace(per_task=row, clear_bytes=row)
+                    elif value is SIZES:
+                        location = location._replace(offset=self._sizes_at[kernel])
                     calls += location
             words += StageHeader(
                 length=len(StageHeader._fields) + len(calls),

@@ -28,23 +28,30 @@ class Packing:
     ) -> None:
         self.product, self.code, self.kernel = product, product.code, product.elements.kernel
         self.lanes, self.vectors, self.height = lanes, vectors, height
-        self.dtype, self.shape = product.right.dtype, (panels, *product.usual_depth, vectors, lanes)
-        self.left_start = _HEADER + math.prod(self.shape)
-        size = self.left_start + math.prod(product.usual_depth) * height
-        self.kernel.scratch, self.kernel.keeps_scratch = Value((size,), self.dtype), kept
-        self.memory = self.kernel.pointer(self.kernel.scratch)
+        self.dtype, depth = product.right.dtype, math.prod(product.depth)
+        sizes = [depth * vectors * lanes, _HEADER + panels * depth * vectors * lanes]
+        self.kernel.scratch = Value((sizes[1] + depth * height,), self.dtype)
+        self.kernel.keeps_scratch, self.memory = kept, self.kernel.pointer(self.kernel.scratch)
+        as_index = self.kernel.at_run_time if product.sums_samples else ZERO.__add__
+        self.panel_size, self.left_start = map(as_index, sizes)
 
-    def _in_right(self, panel: Index, depth: Position, vector: Index | int) -> Index:
-        return (
-            flat_index((panel, *depth, ZERO + vector, ZERO), self.shape) + _HEADER
-        ).across_lanes()
+    def start_of(self, panel: Index) -> Index:
+        """Return where a panel lies, counted from the first one that is packed."""
+        if not self.panel_size.terms:
+            return panel * self.panel_size.constant + _HEADER
+        offset = self.code.word(panel) * self.code.word(self.panel_size)
+        return self.code.index(offset, 0, self.panel_size.high) + _HEADER
+
+    def _in_right(self, start: Index, depth: Position, vector: Index | int) -> Index:
+        term = flat_index(depth, self.product.depth)
+        return (start + (term * self.vectors + vector) * self.lanes).across_lanes()
 
     def _in_left(self, depth: Position, row: int) -> Index:
-        return flat_index(depth, self.product.depth) * self.height + (self.left_start + row)
+        return flat_index(depth, self.product.depth) * self.height + self.left_start + row
 
-    def right(self, panel: Index, depth: Position, vector: int) -> Vector:
+    def right(self, start: Index, depth: Position, vector: int) -> Vector:
         return self.code.load(
-            self.memory, self._in_right(panel, depth, vector), self.dtype, self.lanes
+            self.memory, self._in_right(start, depth, vector), self.dtype, self.lanes
         )
 
     def left(self, depth: Position, row: int) -> Vector:
@@ -75,11 +82,13 @@ class Packing:
 
         def store(number: Index, depth: Position, value: Vector) -> None:
             panel, vector = code.divide(number, self.vectors)
-            code.store(self.memory, self._in_right(panel - first, depth, vector), value)
+            code.store(
+                self.memory, self._in_right(self.start_of(panel - first), depth, vector), value
+            )
 
         *outer, length = product.depth
         if not (product.right_is_transposed and length >= lanes):
-            with product.depth_loops() as depth:
+            with code.loops(product.depth_bounds(shared)) as depth:
                 for number, count in code.blocks(product.columns, lanes, start, stop):
                     value = read(depth, (number * lanes).across_lanes(), count)
                     store(number, depth, value.padded(lanes, 0))

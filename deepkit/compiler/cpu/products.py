@@ -10,12 +10,11 @@ places are the pixels: then a tile meets the padding at the same taps, and skips
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from deepkit.compiler.cpu.elements import Elements
+from deepkit.compiler.fusion import is_pointwise
 from deepkit.compiler.loops.code import Condition
 from deepkit.compiler.loops.elements import broadcast_position, tap_place
 from deepkit.compiler.loops.index import ZERO, Index, Position
@@ -26,6 +25,7 @@ from deepkit.ops.neural.windows import Slide, counts, lengths, taps
 # Sums up to this long are written out, since loops would cost more than they do.
 _SHORT_DEPTH, _FEW_CHANNELS = 27, 6
 _LARGE = 2**14
+_ROWS_AT_ONCE = 256
 Term = tuple[Position, list[Position]]  # a position in the depth, and in `left` for each row
 
 
@@ -55,6 +55,7 @@ class Product:
     columns: int
     right_is_transposed = False  # whether the depth, rather than the columns, lies side by side
     left_is_transposed = False  # whether the rows, rather than the depth, lie side by side
+    together = 1  # how many of the first shared axis go into one sum
     sums_samples = False  # whether the depth runs over the batch, as in a weight's gradient
 
     def __init__(self, node: Node, elements: Elements) -> None:
@@ -68,15 +69,11 @@ class Product:
     @property
     def unroll(self) -> int:
         """Writing out several terms at a time runs a twentieth faster, and compiles slower."""
-        by_sample, weights = self.node.output, self.right
-        if self.left_is_transposed:
-            by_sample, weights = weights, by_sample
-        largest = max(int(max(self.left.size, by_sample.size) * self.kernel.scale), weights.size)
+        largest = max(map(self.kernel.usual_size, (self.left, self.right, self.node.output)))
         return 4 if largest >= _LARGE else 1
 
-    def depth_loops(self) -> contextlib.AbstractContextManager[Position]:
-        bounds: Any = [self.kernel.at_run_time(self.depth[0])] if self.sums_samples else self.depth
-        return self.code.loops(bounds)
+    def depth_bounds(self, shared: Position) -> list[Index | int]:
+        return [self.kernel.at_run_time(self.depth[0])] if self.sums_samples else [*self.depth]
 
     def terms(self, shared: Position, rows: Sequence[Position], place: Position) -> Iterator[Term]:
         """Open the loops over the depth, and yield from inside them."""
@@ -110,22 +107,26 @@ class MatMul(Product):
         self.shared, self.rows = tuple(leading[:stacked]), tuple(leading[stacked:])
         is_gradient = self.left_is_transposed and not (self.right_is_transposed or stacked)
         self.sums_samples = is_gradient and self.kernel.follows_batch(self.depth[0])
+        self._leading = tuple(leading)
+        if not stacked and leading[0] != self.kernel.batch_size and self._treats_rows_alike():
+            self.rows = (math.prod(leading),)  # such as time steps and samples
 
-    def _depths(self) -> Iterator[Index]:
-        code, unroll = self.code, self.unroll
-        if not self.sums_samples:
-            yield from code.strides(self.depth[0], unroll)
-            return
-        end = self.kernel.at_run_time(self.depth[0])
-        with code.loop(0, end - (unroll - 1), unroll) as first:
-            yield from (first + n for n in range(unroll))
-        if self.depth[0] // self.kernel.batch_size % unroll:
-            with code.loop(code.divide(end, unroll)[0] * unroll, end) as rest:
-                yield rest
+    def _treats_rows_alike(self) -> bool:
+        others = [node for node in self.kernel.group.nodes if node is not self.node]
+        shapes = {x.shape[:-1] for node in others for x in node.inputs} - {self._leading}
+        return all(map(is_pointwise, others)) and all(math.prod(shape) == 1 for shape in shapes)
+
+    def _in_leading(self, shared: Position, row: Position) -> Position:
+        """Where all rows are one axis, the last of theirs runs past its end."""
+        if len(shared) + len(row) == len(self._leading):
+            return (*shared, *row)
+        last = max((axis for axis, size in enumerate(self._leading) if size > 1), default=0)
+        return tuple(row[0] if axis == last else ZERO for axis in range(len(self._leading)))
 
     def terms(self, shared: Position, rows: Sequence[Position], place: Position) -> Iterator[Term]:
-        for k in self._depths():
-            yield (k,), [broadcast_position((*shared, *row, k), self.left.shape) for row in rows]
+        (end,), starts = self.depth_bounds(shared), [self._in_leading(shared, row) for row in rows]
+        for k in self.code.strides(end, self.unroll):
+            yield (k,), [broadcast_position((*start, k), self.left.shape) for start in starts]
 
     def in_right(self, shared: Position, depth: Position, column: Index) -> Position:
         stack = shared or (ZERO,) * (self.right.ndim - 2)
@@ -134,7 +135,28 @@ class MatMul(Product):
     def in_result(
         self, shared: Position, row: Position, place: Position, column: Index
     ) -> Position:
-        return (*shared, *row, column)
+        return (*self._in_leading(shared, row), column)
+
+
+class ShardedMatMul(Product):
+    """The terms of `sharding.py`: one for each part of the depth."""
+
+    def __init__(self, node: Node, elements: Elements) -> None:
+        super().__init__(node, elements)
+        rows, count, self.columns = node.output.shape
+        self.shared, self.rows, self.depth = (count,), (rows,), (self.right.shape[0] // count,)
+
+    def terms(self, shared: Position, rows: Sequence[Position], place: Position) -> Iterator[Term]:
+        for k in self.code.strides(self.depth[0], self.unroll):
+            yield (k,), [(*row, shared[0] * self.depth[0] + k) for row in rows]
+
+    def in_right(self, shared: Position, depth: Position, column: Index) -> Position:
+        return (shared[0] * self.depth[0] + depth[0], column)
+
+    def in_result(
+        self, shared: Position, row: Position, place: Position, column: Index
+    ) -> Position:
+        return (*row, *shared, column)
 
 
 class Conv(Product):
@@ -242,9 +264,32 @@ class KernelGrad(Product):
         return (ZERO, *row, shared[1] * self.columns + column)
 
 
+class WeightGrad(KernelGrad):
+    """`left.T @ right` over many rows. A task adds up its share of them, some at a time."""
+
+    together = _ROWS_AT_ONCE
+
+    def __init__(self, node: Node, elements: Elements) -> None:
+        super().__init__(node, elements)
+        self.depth = (self.together,)
+
+    def depth_bounds(self, shared: Position) -> list[Index | int]:
+        count = self.code.word(self.kernel.end - shared[0]).intrinsic("smin", self.together)
+        return [self.code.index(count, 1, self.together)]
+
+    def terms(self, shared: Position, rows: Sequence[Position], place: Position) -> Iterator[Term]:
+        for k in self.code.strides(self.depth_bounds(shared)[0], self.unroll):
+            yield (k,), [(shared[0] + k, *row) for row in rows]
+
+    def in_right(self, shared: Position, depth: Position, column: Index) -> Position:
+        return (shared[0] + depth[0], column)
+
+
 PRODUCTS: dict[str, type[Product]] = {
     "matmul": MatMul,
+    "sharded_matmul": ShardedMatMul,
     "conv": Conv,
     "conv_input_grad": ConvInputGrad,
     "partial_kernel_grad": KernelGrad,
+    "partial_weight_grad": WeightGrad,
 }

@@ -19,17 +19,18 @@ from deepkit.compiler.cpu import lowering, machine, pool, recycling
 from deepkit.compiler.cpu.clock import Clock
 from deepkit.compiler.cpu.cropping import without_unused_pixels
 from deepkit.compiler.cpu.folding import fold_normalizations
-from deepkit.compiler.cpu.kernel import BATCH, FAULT, SPECIAL, STEADY, STEP, Kernel
+from deepkit.compiler.cpu.kernel import FAULT, SIZES, SPECIAL, STEADY, STEP, Kernel
 from deepkit.compiler.cpu.kernel_cache import compile_kernels
 from deepkit.compiler.cpu.layout import ARENA, Layout
 from deepkit.compiler.cpu.rewrites import Rewrites
 from deepkit.compiler.cpu.scans import Scan
 from deepkit.compiler.cpu.schedule import Stage, schedule
+from deepkit.compiler.cpu.sharding import with_sharded_weights
 from deepkit.compiler.cpu.target import Target
 from deepkit.compiler.cpu.upsampling import without_upsampling
-from deepkit.compiler.fusion import Group, Rules
+from deepkit.compiler.fusion import Group, Rules, is_cheap
 from deepkit.compiler.passes import simplify
-from deepkit.compiler.plan import batch_size_of, make_plan
+from deepkit.compiler.plan import batch_size_of, make_plan, usual_size
 from deepkit.compiler.replay import Replay
 from deepkit.core import nest
 from deepkit.core.aliases import Array
@@ -87,9 +88,11 @@ class CpuProgram:
         updated = [x for x, v in zip(graph.inputs[count:], reads, strict=True) if v in written]
         graph = fold_normalizations(graph, [*graph.inputs[: count - fixed], *updated])
         graph = without_unused_pixels(without_upsampling(graph, target))
-        rewrites = Rewrites(target, batch_size_of(graph.inputs[:count]), scale)
-        is_native = functools.partial(lowering.is_native, target=target)
-        plan = make_plan(simplify(graph, rewrites.by_name()), reads, writes, Rules(is_native))
+        graph = with_sharded_weights(graph, set(updated), target.threads, scale)
+        rewrites = Rewrites(target, batch_size := batch_size_of(graph.inputs[:count]), scale)
+        size_of = functools.partial(usual_size, batch_size=batch_size, scale=scale)
+        rules = Rules(lambda x: lowering.is_native(x, target), lambda x: is_cheap(x, size_of))
+        plan = make_plan(simplify(graph, rewrites.by_name()), reads, writes, rules)
         steady = plan.steady_values(fixed)
         streamed = {y for y in plan.results if y.nbytes >= _MANY_BYTES}
         streamed -= {x for group in plan.groups for x in group.loads}
@@ -130,7 +133,7 @@ class CpuProgram:
         self._views: dict[Value, np.ndarray] = {}
         self._fault = ctypes.c_int64()
         self._slots[slots[FAULT]] = ctypes.addressof(self._fault)
-        self._slots[slots[BATCH]] = plan.batch_size
+        self._bind(slots[SIZES], self._layout.sizes)
         self._addresses_in_use = ctypes.addressof(self._slots), ctypes.addressof(self._fault)
         self._bind(ARENA, memory.aligned_empty((self._layout.arena_bytes,), np.dtype("uint8")))
         for offset in self._layout.stamps:

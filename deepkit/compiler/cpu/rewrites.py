@@ -18,13 +18,14 @@ from deepkit.compiler.passes import (
     operand_of,
     sum_samples_first,
 )
+from deepkit.compiler.plan import copy
 from deepkit.core.dtypes import is_float
 from deepkit.core.primitive import BY_NAME, Primitive
 from deepkit.core.tensor import Tensor
 from deepkit.ops.neural.windows import Slide, Window, fold, taps, unfold
 
 _SLIGHT_WASTE = 1.1  # multiplying this much more, by zeros, costs less than skipping them
-_LONG_DEPTH, _DEPTH_AT_ONCE = 512, 256
+_LONG_DEPTH, _ROWS_OF_A_SAMPLE = 512, range(32, 257)
 # For so few rows, packing a matrix of this size would cost more than the product does.
 _FEW_ROWS, _STREAMED_BYTES, _WIDE = 2, 2**20, 64
 _STREAMS = 16  # rows of a matrix that a processor fetches side by side
@@ -33,13 +34,16 @@ _FEW_PIXELS = 2048  # in a whole batch
 _SMALL_RESULT = 2**18  # elements; each task can hold a result of its own in its cache
 
 
-# A convolution's kernel gradient as one term for each task, to be added up.
-_partial_kernel_grad = Primitive(
-    "partial_kernel_grad",
-    forward=never_eager,
-    shape=lambda x, dy, window, groups, tasks: (
-        (tasks, *taps(window), x.shape[-1] // groups, dy.shape[-1])
-    ),
+# The gradient of a convolution's kernel, or of a matrix, as one term for each task.
+_partial_kernel_grad, _partial_weight_grad = (
+    Primitive(
+        name,
+        forward=never_eager,
+        shape=lambda x, dy, window, groups, tasks: (
+            (tasks, *taps(window), x.shape[-1] // groups, dy.shape[-1])
+        ),
+    )
+    for name in ("partial_kernel_grad", "partial_weight_grad")
 )
 
 
@@ -66,7 +70,7 @@ class Rewrites:
     """Each method takes a primitive and its operands, and may return None to leave them be."""
 
     def __init__(self, target: Target, batch_size: int, scale: Fraction = Fraction(1)) -> None:
-        """A ragged batch goes the ways of the usual one, which is `scale` times as large."""
+        """A batch goes the ways of the usual one, which is `scale` times as large."""
         self.target, self.batch_size, self.scale = target, batch_size, scale
 
     def by_name(self) -> dict[str, Rewrite]:
@@ -104,6 +108,8 @@ class Rewrites:
         is_long = b.ndim == 2 and b.size * b.dtype.itemsize >= _STREAMED_BYTES
         if is_long and a.size <= _FEW_ROWS * len(b) and (y := _streamed(a, b)) is not None:
             return y.reshape(*a.shape[:-1], b.shape[1])
+        if b.ndim == 2 and operand_of(a, "permute")[1].get("axes") == (1, 0, 2):
+            return primitive(copy(a), b)  # in memory, time steps and samples are one axis
         if a.ndim != 2 or b.ndim != 2:
             return None
         batch, (rows, depth) = max(self.batch_size, 1), a.shape
@@ -116,21 +122,24 @@ class Rewrites:
         ):
             # With the samples as an axis of their own, it can follow other kernels through them.
             return primitive(a.reshape(batch, rows // batch, depth), b).reshape(rows, b.shape[1])
-        if x is None or depth < _LONG_DEPTH or rows * b.shape[1] > _SMALL_RESULT:
+        usual_depth = depth * self.scale if depth % batch == 0 else depth
+        if x is None or usual_depth < _LONG_DEPTH or rows * b.shape[1] > _SMALL_RESULT:
             return None
-        # A weight's gradient over many rows is added up piece by piece, as a convolution's is.
+        return self._in_pieces(x, b)
+
+    def _in_pieces(self, x: Tensor, dy: Tensor) -> Tensor:
+        """Add up a weight's gradient `x.T @ dy` piece by piece, as a convolution's is."""
         source, _ = operand_of(x, "reshape")
-        lengths = [n for n in range(32, _DEPTH_AT_ONCE + 1) if depth % n == 0]
-        if source is not None and len(source) == batch and depth / batch in lengths:
-            lengths = [depth // batch]
-        if not lengths:
-            return None
-        length = max(
-            (n for n in lengths if depth // n >= 4 * self.target.threads), default=lengths[0]
-        )
-        x, dy = (each.reshape(-1, length, each.shape[1]) for each in (x, b))
-        gradient = BY_NAME["conv_kernel_grad"](x, dy, window=(Slide(length, length, 1),), groups=1)
-        return gradient.reshape(rows, b.shape[1])
+        length, rest = divmod(len(x), max(self.batch_size, 1))
+        is_by_sample = source is not None and len(source) == self.batch_size and not rest
+        if is_by_sample and length in _ROWS_OF_A_SAMPLE:  # it can then follow other kernels
+            images = (each.reshape(-1, length, each.shape[1]) for each in (x, dy))
+            window = (Slide(length, length, 1),)
+            return ops.squeeze(BY_NAME["conv_kernel_grad"](*images, window=window, groups=1), 0)
+        if 2 * dy.shape[1] <= self.target.lanes(x.dtype) <= x.shape[1]:
+            return self._in_pieces(dy, x).T
+        parts = _partial_weight_grad(x, dy, window=(), groups=1, tasks=self.target.threads)
+        return ops.sum(parts, axis=0)
 
     def conv(
         self, primitive: Primitive, x: Tensor, kernel: Tensor, window: Window, groups: int

@@ -53,7 +53,7 @@ class LoopCode(abc.ABC):
 
     @abc.abstractmethod
     def loop(
-        self, start: Index | int, stop: int, step: int = 1
+        self, start: Index | int, stop: Any, step: int = 1
     ) -> contextlib.AbstractContextManager[Index]:
         """`for index in range(start, stop, step)`."""
 
@@ -67,7 +67,7 @@ class LoopCode(abc.ABC):
         self.depth -= 1
 
     @contextlib.contextmanager
-    def loops(self, shape: Sequence[int]) -> Iterator[Position]:
+    def loops(self, shape: Sequence[Index | int]) -> Iterator[Position]:
         """Nested loops over every position in `shape`."""
         with contextlib.ExitStack() as stack:
             yield tuple([stack.enter_context(self.loop(0, size)) for size in shape])
