@@ -28,7 +28,7 @@ from deepkit.core.tensor import Shape
 
 # These are free to repeat.
 VIEWS = frozenset({"reshape", "permute", "broadcast", "slice", "unfold", "iota", "scaled"})
-VIEWS |= {"pieces"}
+VIEWS |= {"pieces", "widened"}
 CONTRACTIONS = frozenset({"matmul", "conv", "conv_input_grad", "partial_kernel_grad"})
 CONTRACTIONS |= {"partial_weight_grad", "sharded_matmul", "winograd_conv", "winograd_kernel_grad"}
 LIBRARY_CALLS = frozenset({"gemm", "cudnn"})  # on a GPU

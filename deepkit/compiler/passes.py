@@ -10,9 +10,10 @@ from typing import Any
 from deepkit import ops
 from deepkit.core.aliases import Params
 from deepkit.core.devices import CPU, device
+from deepkit.core.dtypes import FLOAT
 from deepkit.core.errors import one_of
 from deepkit.core.graph import Graph, Value, constant_key
-from deepkit.core.primitive import Primitive
+from deepkit.core.primitive import BY_NAME, Primitive
 from deepkit.core.tensor import EAGER, Tensor, innermost, is_plain, lift
 from deepkit.core.tracer import Tracer
 from deepkit.ops.arrays.slicing import embed
@@ -21,7 +22,7 @@ from deepkit.ops.arrays.slicing import embed
 # Halves are widened before that, unless there is a rewrite for "<name> of halves".
 Rewrite = Callable[..., Any]
 
-_OPTIONAL = ("cropping", "patches", "sharding", "upsampling", "winograd")
+_OPTIONAL = ("cropping", "pairing", "patches", "sharding", "upsampling", "winograd")
 
 
 def is_switched_off(rewrite: str) -> bool:
@@ -133,8 +134,24 @@ def sum_samples_first(primitive: Primitive, x: Tensor, axes: tuple[int, ...]) ->
     return primitive(primitive(x, axes=axes[1:]), axes=(0,))
 
 
+def widen_first(primitive: Primitive, a: Tensor, b: Tensor, **params: Any) -> Tensor | None:
+    """Widen a product's halves under their views, so that other rewrites still see those."""
+
+    def widened(x: Tensor) -> Tensor:
+        for name in ("permute", "reshape", "broadcast"):
+            source, view = operand_of(x, name)
+            if source is not None:
+                return BY_NAME[name](widened(source), **view)
+        return x.astype(FLOAT)
+
+    if a.dtype != b.dtype:
+        return None
+    return primitive(widened(a), widened(b), **params).astype(a.dtype)
+
+
 _ALGEBRA: dict[str, Rewrite] = {
     "add": _side_by_side,
+    "add of halves": _side_by_side,
     "subtract": _without_neutral(0, commutes=False),
     "multiply": _without_neutral(1, commutes=True),
     "divide": _without_neutral(1, commutes=False),

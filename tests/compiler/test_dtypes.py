@@ -54,3 +54,23 @@ def test_positions_and_counts_widen_for_a_very_long_axis(op):
 def test_sums_of_bytes_and_ranges_pass_two_billion():
     assert ops.sum(np.full(2**16 + 2, 2**15 - 1 + 2**15, "uint16")) == (2**16 + 2) * (2**16 - 1)
     assert ops.arange(0, 2**33, 2**32).tolist() == [0, 2**32]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_halves_take_the_same_short_cuts_as_floats(dtype, rng):
+    def gates(x, w):
+        a, b = ops.split(x @ w, 2, -1)
+        return ops.sum(ops.cast(a * b, "float32"))
+
+    def both(x, w, image, kernel):
+        larger = ops.repeat(ops.repeat(image, 2, 1), 2, 2)
+        return deepkit.grad(gates, 1)(x, w), ops.conv(larger, kernel, padding="same")
+
+    shapes = (600, 20), (20, 32), (2, 6, 6, 8), (3, 3, 8, 8)
+    given = [ops.cast(rng.normal(size=shape), dtype) for shape in shapes]
+    compiled = deepkit.jit(both)
+    for found, expected in zip(compiled(*given), both(*given), strict=True):
+        found, expected = (ops.cast(x, "float32").numpy() for x in (found, expected))
+        np.testing.assert_allclose(found, expected, 0.01, 0.01 * abs(expected).max())
+    plan = compiled.explain()
+    assert "partial_weight_grad" in plan and "concatenate" in plan and "conv_input_grad" in plan

@@ -158,6 +158,24 @@ def compiled_equals_eager():
     )
 
 
+def bfloat16_pairs():
+    """ARM's instruction for them. An emulator has it, but doesn't say which processor it is."""
+    from deepkit.compiler.cpu import machine
+
+    ops, rng = deepkit.ops, np.random.default_rng(0)
+
+    def products(x, kernel):
+        y, back = deepkit.vjp(lambda x, kernel: ops.conv(x, kernel, 2), x, kernel)
+        return y, *back(y), x @ kernel[0, 0]
+
+    given = [ops.cast(rng.normal(size=x), "bfloat16") for x in ((3, 5, 5, 17), (2, 2, 17, 20))]
+    graviton = machine._processor()[0], "neoverse-v1", "+neon,-sve"
+    with mock.patch.object(machine, "_processor", return_value=graviton):
+        found = (compiled := deepkit.jit(products))(*given)
+    assert compiled.explain().count("pair") == 7  # of eight operands, two are the same
+    _close(*([ops.cast(x, "float32") for x in each] for each in (found, products(*given))), 0.01)
+
+
 def machine_code():
     """Where compiling fails, steps quietly run on NumPy, and all else here would still pass."""
     kernels = list(deepkit.files.cache_folder().glob("kernels/*"))

@@ -120,6 +120,8 @@ def arm64(job):
     qemu = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu"]
     names = ["is_arm64", "short_demo", "compiled_equals_eager", "machine_code", "files", "course"]
     job.check(*qemu, folder / "bin" / "python", names=names)
+    qemu[2] = "max"
+    job.check(*qemu, folder / "bin" / "python", names=["bfloat16_pairs"])
 
 
 def _pyodide_in(folder):

@@ -81,7 +81,7 @@ class Code(LoopCode):
 
     def declare(self, name: str, result: str, arguments: Sequence[Array]) -> str:
         """Declare an outside function, and return the instruction that calls it."""
-        types = [x.type if isinstance(x, Vector) else x.split()[0] for x in arguments]
+        types = [x.type if isinstance(x, Vector) else x.rsplit(" ", 1)[0] for x in arguments]
         self._declarations[name] = f"declare {result} @{name}({', '.join(types)})"
         return f"call {result} @{name}({', '.join(map(str, arguments))})"
 

@@ -13,6 +13,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from deepkit.compiler.cpu import pairing
 from deepkit.compiler.cpu.code import Cell
 from deepkit.compiler.cpu.elements import Elements
 from deepkit.compiler.cpu.kernel import Kernel
@@ -221,10 +222,15 @@ class Contraction:
                     left[row] = self.elements.at(self.product.left, positions[row])
                 if vector not in right:
                     right[vector] = self.packing.right(start, depth, vector)
-                cell = sums[row, vector]
-                cell.set(left[row].spread(self.lanes).fma(right[vector], cell.get()))
+                cell, factor = sums[row, vector], left[row].spread(self.lanes)
+                cell.set(self._multiply_add(factor, right[vector], cell.get()))
         for (row, vector), cell in sums.items():
             code.store(self.tile, ZERO + row * self.width + vector * self.lanes, cell.get())
+
+    def _multiply_add(self, a: Vector, b: Vector, total: Vector) -> Vector:
+        if a.dtype == pairing.PAIR:
+            return pairing.multiply_add(a, b, total, self.kernel.target)
+        return a.fma(b, total)
 
     def _finish(
         self, shared: Position, row: Position, place: Position, panel: Index, in_tile: Index

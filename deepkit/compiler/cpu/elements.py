@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from deepkit.compiler.cpu import pointwise
+from deepkit.compiler.cpu import pairing, pointwise
 from deepkit.compiler.cpu.code import Code
 from deepkit.compiler.cpu.kernel import FAULT, Kernel
 from deepkit.compiler.cpu.vector import Vector, picked
@@ -62,6 +62,11 @@ class Elements(elements.Elements):
     def rule_scaled(self, node: Node, position: Position, lanes: int) -> Vector:
         x, scale = (self.at(x, broadcast_position(position, x.shape), lanes) for x in node.inputs)
         return self.apply("multiply", x, scale)
+
+    rule_widened = elements.Elements.rule_cast
+
+    def rule_pair(self, node: Node, position: Position, lanes: int) -> Vector:
+        return pairing.joined(*(self.at(x, position, lanes) for x in node.inputs))
 
     def report(self, node: Node, culprit: Vector) -> None:
         self.code.store(self.kernel.pointer(FAULT), ZERO, self.code.constant(1))

@@ -19,7 +19,7 @@ def is_native(node: Node, target: Target) -> bool:
     """Say whether there is a kernel for an op. If not, its NumPy forward runs between kernels."""
     if len(node.inputs) > _MAX_OPERANDS or not may_be_kernel(node):
         return False
-    if node.name == "cast" and "float16" in (node.inputs[0].dtype, node.output.dtype):
+    if node.name in ("cast", "widened") and "float16" in (node.inputs[0].dtype, node.output.dtype):
         return target.converts_float16
     if node.name in CONTRACTIONS or node.name == SCATTER:
         return is_float(node.output.dtype)

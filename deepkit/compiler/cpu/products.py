@@ -106,7 +106,9 @@ class MatMul(Product):
         stacked = len(leading) - 1 if math.prod(self.right.shape[:-2]) > 1 else 0
         self.shared, self.rows = tuple(leading[:stacked]), tuple(leading[stacked:])
         is_gradient = self.left_is_transposed and not (self.right_is_transposed or stacked)
-        self.sums_samples = is_gradient and self.kernel.follows_batch(self.depth[0])
+        (depth,), has_pairs = self.depth, self.left.dtype != node.output.dtype
+        terms = (2 * depth, 2 * depth - 1) if has_pairs else (depth,)
+        self.sums_samples = is_gradient and any(map(self.kernel.follows_batch, terms))
         self._leading = tuple(leading)
         if not stacked and leading[0] != self.kernel.batch_size and self._treats_rows_alike():
             self.rows = (math.prod(leading),)  # such as time steps and samples

@@ -22,6 +22,7 @@ from deepkit.compiler.cpu.folding import fold_normalizations
 from deepkit.compiler.cpu.kernel import FAULT, SIZES, SPECIAL, STEADY, STEP, Kernel
 from deepkit.compiler.cpu.kernel_cache import compile_kernels
 from deepkit.compiler.cpu.layout import ARENA, Layout
+from deepkit.compiler.cpu.pairing import in_pairs
 from deepkit.compiler.cpu.rewrites import Rewrites
 from deepkit.compiler.cpu.scans import Scan
 from deepkit.compiler.cpu.schedule import Stage, schedule
@@ -85,14 +86,18 @@ class CpuProgram:
         self._scale = scale
         self._target = target = target or machine.host_target()
         count, written = len(graph.inputs) - len(reads), set(writes)
-        updated = [x for x, v in zip(graph.inputs[count:], reads, strict=True) if v in written]
-        graph = fold_normalizations(graph, [*graph.inputs[: count - fixed], *updated])
+
+        def updated_in(graph: Graph) -> list[Value]:
+            return [x for x, v in zip(graph.inputs[count:], reads, strict=True) if v in written]
+
+        graph = fold_normalizations(graph, [*graph.inputs[: count - fixed], *updated_in(graph)])
         graph = without_unused_pixels(without_upsampling(graph, target))
-        graph = with_sharded_weights(graph, set(updated), target.threads, scale)
         rewrites = Rewrites(target, batch_size := batch_size_of(graph.inputs[:count]), scale)
         size_of = functools.partial(usual_size, batch_size=batch_size, scale=scale)
         rules = Rules(lambda x: lowering.is_native(x, target), lambda x: is_cheap(x, size_of))
-        plan = make_plan(simplify(graph, rewrites.by_name()), reads, writes, rules)
+        graph = in_pairs(simplify(graph, rewrites.by_name()), target)
+        graph = with_sharded_weights(graph, updated_in(graph), target.threads, scale)
+        plan = make_plan(graph, reads, writes, rules)
         steady = plan.steady_values(fixed)
         streamed = {y for y in plan.results if y.nbytes >= _MANY_BYTES}
         streamed -= {x for group in plan.groups for x in group.loads}

@@ -17,11 +17,12 @@ from deepkit.compiler.passes import (
     never_eager,
     operand_of,
     sum_samples_first,
+    widen_first,
 )
 from deepkit.compiler.plan import copy
-from deepkit.core.dtypes import is_float
+from deepkit.core.dtypes import FLOAT, is_float
 from deepkit.core.primitive import BY_NAME, Primitive
-from deepkit.core.tensor import Tensor
+from deepkit.core.tensor import Tensor, innermost, is_plain
 from deepkit.ops.neural.windows import Slide, Window, fold, taps, unfold
 
 _SLIGHT_WASTE = 1.1  # multiplying this much more, by zeros, costs less than skipping them
@@ -45,6 +46,23 @@ _partial_kernel_grad, _partial_weight_grad = (
     )
     for name in ("partial_kernel_grad", "partial_weight_grad")
 )
+
+
+# A cast that is done wherever it is read, as a view is.
+_widened = Primitive(
+    "widened",
+    forward=lambda xp, x: x.astype(FLOAT),
+    shape=lambda x: x.shape,
+    dtype=lambda x: FLOAT,
+    keeps_halves=True,
+)
+
+
+def _of_halves(primitive: Primitive, a: Tensor, b: Tensor) -> Tensor | None:
+    """A weight that comes as halves, as in a scan, is widened as it is packed: often only once."""
+    if a.dtype == b.dtype and not is_plain(b) and innermost(b).node is None and suits_kernels(b):
+        return primitive(a.astype(FLOAT), _widened(b)).astype(a.dtype)
+    return widen_first(primitive, a, b)
 
 
 def _padded(x: Tensor, window: Window) -> tuple[Tensor, Window]:
@@ -85,7 +103,8 @@ class Rewrites:
             return guarded
 
         names = ("matmul", "conv", "conv_input_grad", "conv_kernel_grad")
-        return {"sum": sum_samples_first} | {n: for_kernels(getattr(self, n)) for n in names}
+        others: dict[str, Rewrite] = {"sum": sum_samples_first, "matmul of halves": _of_halves}
+        return others | {name: for_kernels(getattr(self, name)) for name in names}
 
     def _with_fewer_products(self, name: str, a: Tensor, b: Tensor, **params: Any) -> Any:
         if params.get("groups") != 1 or is_switched_off("winograd"):

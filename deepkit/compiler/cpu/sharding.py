@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Container
 from fractions import Fraction
 
-from deepkit.compiler.passes import is_switched_off, never_eager
+from deepkit.compiler.passes import is_switched_off, never_eager, simplify
 from deepkit.core.dtypes import FLOAT
 from deepkit.core.graph import Graph, Node, Value
 from deepkit.core.primitive import BY_NAME, Primitive
@@ -33,7 +33,7 @@ def with_sharded_weights(
 
     def pays(node: Node) -> bool:
         x, w = node.inputs
-        if w not in trained or not (x.ndim == w.ndim == 2 and x.size and w.dtype == FLOAT):
+        if _uncast(w) not in trained or not (x.ndim == w.ndim == 2 and x.size and w.dtype == FLOAT):
             return False
         rows, depth = x.shape
         is_large = w.nbytes > _FEWEST_BYTES
@@ -44,7 +44,12 @@ def with_sharded_weights(
     nodes: list[Node] = []
     for node in graph.nodes:
         nodes += _in_terms(node, threads) if node.name == "matmul" and pays(node) else [node]
-    return Graph(graph.inputs, nodes, graph.outputs)
+    is_changed = len(nodes) > len(graph.nodes)  # then results must learn which ops now make them
+    return simplify(Graph(graph.inputs, nodes, graph.outputs), {}) if is_changed else graph
+
+
+def _uncast(w: Value) -> Value:
+    return _uncast(w.node.inputs[0]) if w.node and w.node.name == "cast" else w
 
 
 def _in_terms(product: Node, count: int) -> list[Node]:

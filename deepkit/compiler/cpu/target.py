@@ -44,6 +44,16 @@ class Target(NamedTuple):
     def converts_float16(self) -> bool:
         return self.is_arm or "+f16c" in self.features
 
+    @property
+    def multiplies_pairs(self) -> bool:
+        """Whether it is known to multiply pairs of bfloat16s as fast as single floats.
+
+        Intel's processors have the instruction too, but the recent ones take longer with it.
+        """
+        if self.is_arm:
+            return self.cpu.startswith(("neoverse-v", "neoverse-n2", "neoverse-n3"))
+        return "+avx512bf16" in self.features and self.cpu.startswith(("znver4", "znver5"))
+
     def lanes(self, dtype: DType) -> int:
         """Return how many elements a vector holds. Narrow dtypes keep step with float32."""
         return self.vector_bytes // max(dtype.itemsize, 4)

@@ -19,7 +19,7 @@ import operator
 from deepkit import ops
 from deepkit.compiler.cpu import winograd
 from deepkit.compiler.cpu.target import Target
-from deepkit.compiler.passes import Rewrite, is_switched_off, operand_of, simplify
+from deepkit.compiler.passes import Rewrite, is_switched_off, operand_of, simplify, widen_first
 from deepkit.core.graph import Graph
 from deepkit.core.primitive import BY_NAME, Primitive
 from deepkit.core.tensor import Shape, Tensor, innermost, lift
@@ -35,7 +35,9 @@ def without_upsampling(graph: Graph, target: Target) -> Graph:
     if not may_repeat or is_switched_off("upsampling"):
         return graph
     rules: dict[str, Rewrite] = {"conv": _conv, "conv_kernel_grad": _kernel_grad, "sum": _sum}
-    return simplify(graph, {name: functools.partial(rule, target) for name, rule in rules.items()})
+    rules = {name: functools.partial(rule, target) for name, rule in rules.items()}
+    halves = {f"{name} of halves": widen_first for name in ("conv", "conv_kernel_grad", "matmul")}
+    return simplify(graph, rules | halves)
 
 
 def _pays(target: Target, image: Tensor, filters: int, window: Window, groups: int) -> bool:
