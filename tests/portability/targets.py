@@ -120,7 +120,7 @@ def arm64(job):
     qemu = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu"]
     names = ["is_arm64", "short_demo", "compiled_equals_eager", "machine_code", "files", "course"]
     job.check(*qemu, folder / "bin" / "python", names=names)
-    qemu[2] = "max"
+    qemu[2] = "max,sve=off,sme=off"  # with those, NumPy's BLAS gives garbage under qemu 7
     job.check(*qemu, folder / "bin" / "python", names=["bfloat16_pairs"])
 
 
