@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple, Protocol
 
@@ -119,6 +121,19 @@ class _WithLateWrites:
         return self._program.explain()
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Planning makes so many objects that Python would search them for cycles again and again."""
+    was_on = gc.isenabled()
+    try:
+        if was_on:  # else another thread may be planning, and will switch it on
+            gc.disable()
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def make_program(
     graph: Graph,
     reads: list[Variable],
@@ -145,4 +160,5 @@ def make_program(
         return NumpyProgram(graph, reads, writes)
     from deepkit.compiler.cpu.program import CpuProgram
 
-    return CpuProgram(graph, reads, writes, scale=scale)
+    with _without_collecting():
+        return CpuProgram(graph, reads, writes, scale=scale)
