@@ -32,6 +32,8 @@ gpu-check:
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/responses.py
+	$(BIN)/python benchmarks/batch_sizes.py
+	$(BIN)/python benchmarks/precision.py
 
 gallery: $(VENV)/.has-base
 	cd layers/pictures && for f in ../*.py; do "$(abspath $(BIN))/python" $$f || exit 1; done

@@ -4,18 +4,17 @@ import time
 import tracemalloc
 
 import numpy as np
+from workloads import ALL, MAIN, Workload, data_for, keras_model
 
 import deepkit
 from deepkit import layers
 
 
-def convnet(policy: str) -> deepkit.Model:
+def under(policy: str, name: str) -> deepkit.Model:
     deepkit.config.set_dtype_policy(policy)
-    stack = [layers.Conv2D(32, 3, activation="relu"), layers.MaxPooling2D()]
-    stack += [layers.Conv2D(64, 3, activation="relu"), layers.MaxPooling2D(), layers.Flatten()]
-    stack += [layers.Dropout(0.5), layers.Dense(10, activation="softmax")]
+    model = keras_model(deepkit, name)
     deepkit.config.set_dtype_policy("float32")
-    return deepkit.Sequential([deepkit.Input((28, 28, 1)), *stack])
+    return model
 
 
 def deep(mode: str | None, normalizes: bool) -> deepkit.Model:
@@ -26,31 +25,38 @@ def deep(mode: str | None, normalizes: bool) -> deepkit.Model:
     with deepkit.RematScope(mode):
         blocks = [deepkit.Sequential(parts[start : start + 8]) for start in range(0, 64, 8)]
     top = [layers.GlobalAveragePooling2D(), layers.Dense(10, activation="softmax")]
-    return deepkit.Sequential([deepkit.Input((28, 28, 1)), *blocks, *top])
+    model = deepkit.Sequential([deepkit.Input((28, 28, 1)), *blocks, *top])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    return model
 
 
-def compare(models: dict[str, deepkit.Model], batch_size: int, steps: int) -> None:
-    rng = np.random.default_rng(0)
-    x = rng.random((batch_size * steps, 28, 28, 1), "float32")
-    y, peaks, best = rng.integers(10, size=len(x)), {}, dict.fromkeys(models, np.inf)
-    for name, model in models.items():
-        model.compile("adam", "sparse_categorical_crossentropy")
+def compare(title: str, models: list[deepkit.Model], workload: Workload) -> None:
+    """Print a row with each model's time for a step, and the memory that training adds."""
+    (x, y), peaks, best = data_for(workload), [], [np.inf] * len(models)
+    for model in models:
         tracemalloc.start()
-        model.fit(x, y, batch_size, verbose=0)
-        peaks[name] = tracemalloc.get_traced_memory()[1]
+        model.fit(x, y, workload.batch_size, verbose=0)
+        peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    for _ in range(7):  # in turns, since the machine's speed drifts
-        for name, model in models.items():
-            start = time.perf_counter()
-            model.fit(x, y, batch_size, verbose=0)
-            best[name] = min(best[name], (time.perf_counter() - start) / steps)
-    for name in models:
-        print(f"{name:<16}{best[name] * 1e3:8.1f} ms a step{peaks[name] / 1e6:8.0f} MB")
+    for number, model in [*enumerate(models)] * 7:  # in turns, since the machine's speed drifts
+        start = time.perf_counter()
+        model.fit(x, y, workload.batch_size, verbose=0)
+        best[number] = min(best[number], (time.perf_counter() - start) / workload.steps)
+    cells = (
+        f"{seconds * 1e3:.3g} ms ({seconds / best[0]:.2f}), {peak / 1e6:.0f} MB"
+        for seconds, peak in zip(best, peaks, strict=True)
+    )
+    print("|", " | ".join([title, *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":
-    compare(
-        {name: convnet(name) for name in ("float32", "mixed_float16", "mixed_bfloat16")}, 128, 20
-    )
-    for name, normalizes in (("batch norm", True), ("convolutions", False)):
-        compare({name: deep(None, normalizes), "with remat": deep("full", normalizes)}, 128, 2)
+    policies = ("float32", "mixed_bfloat16", "mixed_float16")
+    print("\n| Workload |", " | ".join(policies), "|\n" + "|---" * 4 + "|")
+    for name in [*MAIN, "wide_mlp", "mobilenet_v2"]:
+        brief = ALL[name]._replace(steps=ALL[name].steps // 4)
+        compare(f"`{name}`", [under(policy, name) for policy in policies], brief)
+    print("\n| 64 layers | As they are | With `remat` |\n" + "|---" * 3 + "|")
+    for name, normalizes in (("Half are batch norms", True), ("Convolutions alone", False)):
+        compare(
+            name, [deep(mode, normalizes) for mode in (None, "full")], Workload((28, 28, 1), 128, 2)
+        )

@@ -70,6 +70,15 @@ def eager_step(framework: str) -> float:
     return best_ms(step, 10)
 
 
+def share_of_peak(name: str) -> float:
+    """Return how much of the time in `fit` a step's products would take at the cores' peak."""
+    workload, model = WORKLOADS[name], keras_model(__import__("deepkit"), name)
+    x, y = data_for(workload)
+    step = model.profile(x, y, batch_size=workload.batch_size, print_fn=len)
+    epoch_ms = best_ms(lambda: model.fit(x, y, workload.batch_size, verbose=0), 1)
+    return step.of_peak * step.seconds * 1e3 * workload.steps / epoch_ms
+
+
 def own_megabytes() -> float:
     """Return the memory that this process holds, without the pages of mapped files."""
     with open("/proc/self/status") as status:
@@ -117,6 +126,7 @@ def main() -> None:
         print(f"| `{name}` | {a:.3f} | {c:.3f} | {b:.0f} | {d:.0f} | {d / b:.2f}x |", flush=True)
     ours, theirs = (apart(eager_step, framework) for framework in ("deepkit", "torch"))
     print(f"\nAn eager `convnet` step takes {ours:.1f} ms, and {theirs:.1f} ms in PyTorch.")
+    print(f"`tiny` trains at {apart(share_of_peak, 'tiny'):.0%} of the cores' peak.")
     if sys.platform == "linux":
         (early, late), (_, large) = apart(memory, 60_000, 50), apart(memory, 600_000, 2)
         print(f"MB: {early:.0f} in epoch 2, {late:.0f} in epoch 50, {large:.0f} on 10x the data.")

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from fractions import Fraction
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -50,13 +51,13 @@ TARGETS = targets()
 on_every_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 
 
-def assert_matches_numpy(function, arrays, target):
+def assert_matches_numpy(function, arrays, target, scale=Fraction(1)):
     both = with_gradients(function, len(arrays))
-    got = CpuProgram(traced(both, arrays), [], [], target).run(arrays)
+    got = CpuProgram(traced(both, arrays), [], [], target, scale=scale).run(arrays)
     expected = nest.leaves(both(*(deepkit.Tensor(x, "float64") for x in arrays)))
     for ours, exact in zip(got, expected, strict=True):
-        scale = max(float(abs(exact).max()), 1)
-        assert_close(ours / scale, exact / scale, 2e-4)
+        size = max(float(abs(exact).max()), 1)
+        assert_close(ours / size, exact / size, 2e-4)
 
 
 @on_every_target
@@ -66,7 +67,8 @@ def assert_matches_numpy(function, arrays, target):
 )
 def test_random_shapes(case, seed, target):
     rng = np.random.default_rng([seed, target.vector_bytes])
-    assert_matches_numpy(*case(rng), target)
+    scale = {5: Fraction(64, 5), 6: Fraction(1, 7)}.get(seed, Fraction(1))  # another batch's layout
+    assert_matches_numpy(*case(rng), target, scale)
 
 
 @pytest.mark.parametrize(
