@@ -13,7 +13,7 @@ USUAL, RAGGED, LARGE = 32, 23, 128
 
 
 def products_for(model: Any, x: Any, y: Any) -> set[int]:
-    """Train on one batch of a new size, and return the addresses of its products' code."""
+    """Train on a batch of a new size, and return the addresses of its products' code."""
     compile_kernels, found = program.compile_kernels, set[int]()
 
     def noting(kernels: Any, target: Any) -> list[int]:
@@ -22,8 +22,7 @@ def products_for(model: Any, x: Any, y: Any) -> set[int]:
         return addresses
 
     with mock.patch.object(program, "compile_kernels", noting):
-        while not found:  # a third shape runs eagerly at first
-            model.train_on_batch(x, y)
+        model.fit(x, y, len(x), epochs=4, verbose=0)  # for fewer steps, it would stay eager
     return found
 
 

@@ -1,13 +1,14 @@
 """What mixed precision and `remat` cost in time, and what they save in memory."""
 
 import time
-import tracemalloc
+from typing import Any
 
 import numpy as np
 from workloads import ALL, MAIN, Workload, data_for, keras_model
 
 import deepkit
 from deepkit import layers
+from deepkit.training.step import step_of
 
 
 def under(policy: str, name: str) -> deepkit.Model:
@@ -31,19 +32,18 @@ def deep(mode: str | None, normalizes: bool) -> deepkit.Model:
 
 
 def compare(title: str, models: list[deepkit.Model], workload: Workload) -> None:
-    """Print a row with each model's time for a step, and the memory that training adds."""
+    """Print a row with each model's time for a step, and the memory for what a step passes on."""
     (x, y), peaks, best = data_for(workload), [], [np.inf] * len(models)
     for model in models:
-        tracemalloc.start()
         model.fit(x, y, workload.batch_size, verbose=0)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
+        latest: Any = step_of(model, "train").compiled._memory.latest
+        peaks.append(latest.program._layout.arena_bytes)
     for number, model in [*enumerate(models)] * 7:  # in turns, since the machine's speed drifts
         start = time.perf_counter()
         model.fit(x, y, workload.batch_size, verbose=0)
         best[number] = min(best[number], (time.perf_counter() - start) / workload.steps)
     cells = (
-        f"{seconds * 1e3:.3g} ms ({seconds / best[0]:.2f}), {peak / 1e6:.0f} MB"
+        f"{seconds * 1e3:.3g} ms ({seconds / best[0]:.2f}), {peak / 1e6:.3g} MB"
         for seconds, peak in zip(best, peaks, strict=True)
     )
     print("|", " | ".join([title, *cells]), "|", flush=True)

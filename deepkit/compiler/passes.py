@@ -146,7 +146,9 @@ def widen_first(primitive: Primitive, a: Tensor, b: Tensor, **params: Any) -> Te
 
     if a.dtype != b.dtype:
         return None
-    return primitive(widened(a), widened(b), **params).astype(a.dtype)
+    y = primitive(widened(a), widened(b), **params)
+    source, _ = operand_of(y, "reshape")  # rounding before it can be part of the product's kernel
+    return (y if source is None else source).astype(a.dtype).reshape(y.shape)
 
 
 _ALGEBRA: dict[str, Rewrite] = {

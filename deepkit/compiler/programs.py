@@ -23,7 +23,7 @@ from deepkit.core.variable import largest_of
 # cache on disk, so that the same program gives the same bits.
 BREAK_EVEN = 16
 _AT_ONCE, _KEPT = 4, 64  # graphs: for each kind of argument, and for each function
-_MOST_RAGGED = 256  # a batch that is smaller by more than this factor is planned for itself
+_MOST_RAGGED, _MOST_LARGER = 256, 16  # factors. A batch that differs more is planned for itself
 # With fewer samples than these, in all or for each thread, a layout is slow for a larger batch.
 _AMPLE_BATCH, _AMPLE_SHARE = 32, 4
 _FEWEST_SAMPLES = 4
@@ -83,7 +83,8 @@ class Executables:
         size = batch_size_of(arguments)
         others = tuple(x.shape[x.shape[:1] == (size,) :] for x in arguments)
         usual = self._usual_batches.setdefault(others, size)
-        if size > usual and usual < max(_AMPLE_BATCH, _AMPLE_SHARE * thread_count()):
+        is_ample = usual >= max(_AMPLE_BATCH, _AMPLE_SHARE * thread_count())
+        if size > usual * (_MOST_LARGER if is_ample else 1):
             self._usual_batches[others] = usual = size
         is_single = size < _FEWEST_SAMPLES and not trace.writes  # somebody waits for each answer
         is_alike = size and not is_single and usual <= _MOST_RAGGED * size

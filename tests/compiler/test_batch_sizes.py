@@ -59,7 +59,7 @@ def problem(name, sizes, function, rng, products):
 
 @pytest.mark.parametrize("name", ["dense", "wide", "convolution"])
 def test_training_on_another_batch_compiles_no_product_again(name, rng, products):
-    weights, cases = problem(name, (32, 23, 7, 67, 601, 1), gradients, rng, products)
+    weights, cases = problem(name, (32, 23, 7, 67, 509, 1), gradients, rng, products)
     sums = [deepkit.Variable(w) for w in weights]
 
     def step(x):
@@ -89,6 +89,14 @@ def test_a_small_first_batch_does_not_slow_a_large_one(rng):
         compiled(rng.random((size, 10, 10, 32), "float32"))
         ways.append("winograd" in compiled.explain())
     assert ways == [False, True, False]
+
+
+def test_a_far_larger_batch_is_planned_for_itself(rng):
+    compiled, ways = Compiled(lambda x: x.T @ x, head_start=2), []
+    for size in (32, 4000):
+        compiled(rng.random((size, 20), "float32"))
+        ways.append("partial_weight_grad" in compiled.explain())
+    assert ways == [False, True]
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(521, 24), (1031, 3), (512, 40)])

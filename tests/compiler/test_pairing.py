@@ -24,12 +24,11 @@ def by_definition(a, b, total, target):
     return total
 
 
-@pytest.fixture(autouse=True)
-def any_processor(monkeypatch, request):
-    if "processors" in request.node.name or HOST.multiplies_pairs:
-        return
-    monkeypatch.setattr(Target, "multiplies_pairs", True)
-    monkeypatch.setattr(pairing, "multiply_add", by_definition)
+@pytest.fixture
+def with_pairs(monkeypatch):
+    if not HOST.multiplies_pairs:
+        monkeypatch.setattr(Target, "multiplies_pairs", True)
+        monkeypatch.setattr(pairing, "multiply_add", by_definition)
 
 
 PRODUCTS = {
@@ -64,7 +63,7 @@ def compiled_and_exact(function, arrays):
 
 @pytest.mark.parametrize("kind", ["usual", "large mean", "wide range"])
 @pytest.mark.parametrize("name", PRODUCTS)
-def test_the_result_is_rounded_once(name, kind, rng):
+def test_the_result_is_rounded_once(name, kind, rng, with_pairs):
     def draw(shape):
         spread = 10 ** rng.uniform(-6, 6, shape) if kind == "wide range" else 1
         return rng.normal(size=shape) * spread + 100 * (kind == "large mean")
@@ -76,7 +75,7 @@ def test_the_result_is_rounded_once(name, kind, rng):
 
 
 @pytest.mark.parametrize("name", ["dense", "convolution"])
-def test_a_nan_stays_in_its_sample(name, rng):
+def test_a_nan_stays_in_its_sample(name, rng, with_pairs):
     function, arrays = problem(name, lambda shape: rng.normal(size=shape))
     x, kernel, dy = map(np.array, arrays)
     x[1].flat[3] = dy[4].flat[0] = np.nan
@@ -87,7 +86,7 @@ def test_a_nan_stays_in_its_sample(name, rng):
 
 
 @pytest.mark.parametrize("why", ["float16", "float32 beside it", "switched off"])
-def test_other_products_are_left_alone(why, monkeypatch):
+def test_other_products_are_left_alone(why, monkeypatch, with_pairs):
     monkeypatch.setenv("DEEPKIT_WITHOUT", "pairing" * (why == "switched off"))
     dtypes = {"float16": ["float16"] * 2, "float32 beside it": ["bfloat16", "float32"]}
     arrays = [ops.ones((20, 20), dtype).numpy() for dtype in dtypes.get(why, ["bfloat16"] * 2)]
