@@ -1,4 +1,4 @@
-"""What mixed precision and `remat` cost in time, and what they save in memory."""
+"""What mixed precision and `remat` cost or save, in time and in memory."""
 
 import time
 from typing import Any
@@ -33,18 +33,18 @@ def deep(mode: str | None, normalizes: bool) -> deepkit.Model:
 
 def compare(title: str, models: list[deepkit.Model], workload: Workload) -> None:
     """Print a row with each model's time for a step, and the memory for what a step passes on."""
-    (x, y), peaks, best = data_for(workload), [], [np.inf] * len(models)
+    (x, y), arenas, best = data_for(workload), [], [np.inf] * len(models)
     for model in models:
         model.fit(x, y, workload.batch_size, verbose=0)
         latest: Any = step_of(model, "train").compiled._memory.latest
-        peaks.append(latest.program._layout.arena_bytes)
+        arenas.append(latest.program._layout.arena_bytes)
     for number, model in [*enumerate(models)] * 7:  # in turns, since the machine's speed drifts
         start = time.perf_counter()
         model.fit(x, y, workload.batch_size, verbose=0)
         best[number] = min(best[number], (time.perf_counter() - start) / workload.steps)
     cells = (
-        f"{seconds * 1e3:.3g} ms ({seconds / best[0]:.2f}), {peak / 1e6:.3g} MB"
-        for seconds, peak in zip(best, peaks, strict=True)
+        f"{seconds * 1e3:.3g} ms ({seconds / best[0]:.2f}), {arena / 1e6:.3g} MB"
+        for seconds, arena in zip(best, arenas, strict=True)
     )
     print("|", " | ".join([title, *cells]), "|", flush=True)
 

@@ -29,11 +29,14 @@ class Packing:
         self.product, self.code, self.kernel = product, product.code, product.elements.kernel
         self.lanes, self.vectors, self.height = lanes, vectors, height
         self.dtype, depth = product.right.dtype, math.prod(product.depth)
-        sizes = [depth * vectors * lanes, _HEADER + panels * depth * vectors * lanes]
-        self.kernel.scratch = Value((sizes[1] + depth * height,), self.dtype)
+        panel_size = depth * vectors * lanes
+        left_start = _HEADER + panels * panel_size
+        self.kernel.scratch = Value((left_start + depth * height,), self.dtype)
         self.kernel.keeps_scratch, self.memory = kept, self.kernel.pointer(self.kernel.scratch)
-        as_index = self.kernel.at_run_time if product.sums_samples else ZERO.__add__
-        self.panel_size, self.left_start = map(as_index, sizes)
+        self.panel_size, self.left_start = (
+            self.kernel.at_run_time(size) if product.sums_samples else ZERO + size
+            for size in (panel_size, left_start)
+        )
 
     def start_of(self, panel: Index) -> Index:
         """Return where a panel lies, counted from the first one that is packed."""

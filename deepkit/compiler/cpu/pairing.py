@@ -45,8 +45,9 @@ _pair = Elementwise("pair", never_eager, samples=(), dtype=lambda *_: PAIR, keep
 
 def in_pairs(graph: Graph, target: Target) -> Graph:
     """Rewrite a simplified graph, in which halves have been widened for their products."""
-    is_mixed = any(n.name in _WIDENINGS and n.inputs[0].dtype == "bfloat16" for n in graph.nodes)
-    if not (target.multiplies_pairs and is_mixed) or is_switched_off("pairing"):
+    if not target.multiplies_pairs or is_switched_off("pairing"):
+        return graph
+    if not any(n.name in _WIDENINGS and n.inputs[0].dtype == "bfloat16" for n in graph.nodes):
         return graph
     return simplify(graph, dict.fromkeys(_DEPTH_AXES, _product))
 

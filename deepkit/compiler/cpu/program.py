@@ -87,8 +87,8 @@ class CpuProgram:
         self._target = target = target or machine.host_target()
         count, written = len(graph.inputs) - len(reads), set(writes)
 
-        def updated_in(graph: Graph) -> list[Value]:
-            return [x for x, v in zip(graph.inputs[count:], reads, strict=True) if v in written]
+        def updated_in(graph: Graph) -> set[Value]:
+            return {x for x, v in zip(graph.inputs[count:], reads, strict=True) if v in written}
 
         graph = fold_normalizations(graph, [*graph.inputs[: count - fixed], *updated_in(graph)])
         graph = without_unused_pixels(without_upsampling(graph, target))
